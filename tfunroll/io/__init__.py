@@ -1,5 +1,15 @@
 """Reading and writing files. Nothing here imports TensorFlow."""
 
 from tfunroll.io.atomic import atomic_path
+from tfunroll.io.images import check_writable, list_images, read_image, write_image
+from tfunroll.io.picture import MAX_PIXELS, Picture
 
-__all__ = ["atomic_path"]
+__all__ = [
+    "MAX_PIXELS",
+    "Picture",
+    "atomic_path",
+    "check_writable",
+    "list_images",
+    "read_image",
+    "write_image",
+]

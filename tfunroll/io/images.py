@@ -1,0 +1,138 @@
+"""Read, write and find image files of any supported format."""
+
+import math
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io import npy, photo, tiff
+from tfunroll.io.atomic import atomic_path
+from tfunroll.io.picture import Picture
+from tfunroll.io.reporting import one_line_errors
+
+
+@dataclass(frozen=True)
+class _Format:
+    read: Callable[[Path], Picture]
+    write: Callable[[Path, Picture], None]
+    modes: tuple[str, ...]
+    dtypes: tuple[str, ...] | None = None
+    longest_side: float = math.inf
+
+
+_MODES = ("grey", "RGB", "grey with alpha", "RGB with alpha")
+_TIFF = _Format(tiff.read, tiff.write, (*_MODES, "CMYK", "CMYK with alpha"))
+_JPEG = _Format(photo.read, photo.write, ("grey", "RGB", "CMYK"), ("uint8",), 65500)
+_FORMATS = {
+    ".png": _Format(photo.read, photo.write, _MODES, ("uint8", "uint16"), 1_000_000),
+    ".jpg": _JPEG,
+    ".jpeg": _JPEG,
+    ".tif": _TIFF,
+    ".tiff": _TIFF,
+    ".bmp": _Format(photo.read, photo.write, ("grey", "RGB"), ("uint8",)),
+    ".webp": _Format(photo.read, photo.write, _MODES, ("uint8",), 16383),
+    ".npy": _Format(npy.read, npy.write, ("grey", "RGB", "RGB with alpha")),
+}
+
+
+def read_image(path: str | os.PathLike[str]) -> Picture:
+    """Read an image file, upright and in its own type and units, or raise InputError."""
+    path = Path(path)
+    with one_line_errors(f"Cannot read {path}"):
+        size = path.stat().st_size
+        if not path.is_file():
+            raise InputError("it is a folder" if path.is_dir() else "it is not a regular file")
+        if size == 0:
+            raise InputError("it is empty")
+        picture = _format_of(path).read(path)
+        _check_values(picture)
+    return picture
+
+
+def write_image(path: str | os.PathLike[str], picture: Picture) -> None:
+    """Write a picture atomically in the format of the extension, or raise InputError."""
+    check_writable(path, picture)
+    with one_line_errors(f"Cannot write {path}"), atomic_path(path) as draft:
+        _format_of(draft).write(draft, picture)
+
+
+def check_writable(path: str | os.PathLike[str], picture: Picture) -> None:
+    """Raise the InputError with which `write_image` would refuse, without writing anything."""
+    path = Path(path)
+    with one_line_errors(f"Cannot write {path}"):
+        if path.is_dir():
+            raise InputError("it is a folder")
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not folder.is_dir() or not os.access(folder, os.W_OK):
+            raise InputError(f"{folder} is not a writable folder")
+        _check_shapes(picture)
+        _check_values(picture)
+        if loss := _loss(_format_of(path), picture):
+            better = ".tif" if _loss(_FORMATS[".png"], picture) else ".png"
+            raise InputError(f"{path.suffix} cannot hold {loss}; use {better}")
+
+
+def list_images(folder: str | os.PathLike[str]) -> list[Path]:
+    """The image files in a folder and its subfolders, sorted, without the hidden ones."""
+    folder = Path(folder)
+    if not folder.is_dir():
+        raise InputError(f"Cannot read {folder}: there is no such folder")
+    paths = sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in _FORMATS
+        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
+    if not paths:
+        raise InputError(f"Cannot read {folder}: it has no images ({', '.join(_FORMATS)})")
+    return paths
+
+
+def _format_of(path: Path) -> _Format:
+    if path.suffix.lower() not in _FORMATS:
+        raise InputError(f"its extension is not one of {', '.join(_FORMATS)}")
+    return _FORMATS[path.suffix.lower()]
+
+
+def _check_shapes(picture: Picture) -> None:
+    pixels, alpha = picture.pixels, picture.alpha
+    if pixels.ndim != 4 or pixels.shape[-1] not in (1, 3, 4) or pixels.size == 0:
+        raise InputError(f"expected (planes, height, width, 1, 3 or 4) pixels, got {pixels.shape}")
+    expected = (*pixels.shape[:3], 1)
+    if alpha is not None and (alpha.shape, alpha.dtype) != (expected, pixels.dtype):
+        raise InputError(
+            f"expected {pixels.dtype} alpha of shape {expected}, got {alpha.dtype} {alpha.shape}"
+        )
+
+
+def _check_values(picture: Picture) -> None:
+    if (dtype := picture.pixels.dtype).kind not in "uif":
+        raise InputError(f"its values are {dtype.name}; expected real numbers")
+    arrays = [array for array in (picture.pixels, picture.alpha) if array is not None]
+    if dtype.kind == "f" and not all(np.isfinite(array).all() for array in arrays):
+        raise InputError("it has NaN or infinite pixels")
+
+
+def _loss(target: _Format, picture: Picture) -> str | None:
+    """What the format would lose of the picture, if anything."""
+    planes, height, width, channels = picture.pixels.shape
+    mode = {1: "grey", 3: "RGB", 4: "CMYK"}[channels]
+    mode += "" if picture.alpha is None else " with alpha"
+    if target is _TIFF:
+        return None
+    if planes > 1 and not (target is _FORMATS[".npy"] and npy.keeps_layout(picture)):
+        return f"a stack of {planes} planes"
+    if target.dtypes and picture.pixels.dtype not in target.dtypes:
+        return f"{picture.pixels.dtype} pixels"
+    if mode not in target.modes:
+        return mode
+    if picture.premultiplied and picture.alpha is not None:
+        return "premultiplied alpha"
+    if max(height, width) > target.longest_side:
+        return f"a side of more than {target.longest_side:,} pixels"
+    return None

@@ -1,0 +1,190 @@
+"""TIFF, with its ImageJ and OME dialects."""
+
+import re
+from pathlib import Path
+from typing import Any
+from xml.dom import minidom
+
+import numpy as np
+import tifffile
+from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
+
+from tfunroll.errors import InputError
+from tfunroll.io.picture import Layout, Picture, check_size, split_alpha, swaps_sides, turn_upright
+
+_CHANNELS = {"MINISWHITE": 1, "MINISBLACK": 1, "PALETTE": 1, "RGB": 3, "SEPARATED": 4}
+_UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
+# tifffile derives these from the array that it is given.
+_DERIVED_KEYS = {"shape", "truncated", "ImageJ", "images", "channels", "slices", "frames"}
+
+
+def read(path: Path) -> Picture:
+    # Without is_uniform=False, tifffile takes a few pages as proof that all of them are alike.
+    with tifffile.TiffFile(path, is_uniform=False, is_mmstack=False) as file:
+        parts = _alike_series(file)
+        series, page = parts[0], parts[0].keyframe
+        photometric = _photometric(page)
+        has_alpha = _has_alpha(page, _CHANNELS[photometric])
+        # In a microscope's file a palette only tints the display; the values are measurements.
+        indexed = photometric == "PALETTE" and series.kind not in ("imagej", "ome")
+        if indexed and has_alpha:
+            raise InputError("a TIFF palette with alpha is not supported; save it as RGBA")
+        check_size((len(parts), *series.shape, 3 if indexed else 1))
+        arrays = [_decode(part, indexed) for part in parts]
+        array = arrays[0] if len(arrays) == 1 else np.stack(arrays)
+        axes = "I" * (len(arrays) > 1) + series.axes + "S" * indexed
+        colour = indexed or has_alpha or _CHANNELS[photometric] > 1
+        if "Y" not in axes or "X" not in axes or (colour and not {"S", "C"} & set(axes)):
+            raise InputError(f"its axes, {axes}, do not describe an image")
+        colour_axis = axes.rindex("S" if "S" in axes else "C") if colour else None
+        layout = Layout(axes, array.shape, colour_axis)
+        orientation = page.tags.valueof("Orientation", 1)
+        pixels, alpha = split_alpha(turn_upright(layout.to_planes(array), orientation), has_alpha)
+
+        options = _dialect_options(file, series)
+        if page.samplesperpixel > 1:
+            options |= {"planarconfig": page.planarconfig, "extrasamples": page.extrasamples}
+        if photometric == "PALETTE" and not indexed:
+            options["colormap"] = page.colormap
+        x, y = page.resolution[::-1] if swaps_sides(orientation) else page.resolution
+        dpi = None
+        if "XResolution" in page.tags and x > 0 and y > 0:
+            options |= {"resolution": (x, y), "resolutionunit": page.resolutionunit}
+            if scale := _UNITS_PER_INCH.get(RESUNIT(page.resolutionunit)):
+                dpi = x * scale, y * scale
+        return Picture(
+            pixels,
+            alpha,
+            icc_profile=page.iccprofile,
+            dpi=dpi,
+            min_is_white=photometric == "MINISWHITE",
+            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+            layout=layout,
+            tiff_options=options,
+        )
+
+
+def write(path: Path, picture: Picture) -> None:
+    samples, channels = picture.samples, picture.pixels.shape[-1]
+    grey = "miniswhite" if picture.min_is_white else "minisblack"
+    options: dict[str, Any] = {"photometric": {1: grey, 3: "rgb", 4: "separated"}[channels]}
+    if picture.dpi:
+        options |= {"resolution": picture.dpi, "resolutionunit": RESUNIT.INCH}
+    if picture.alpha is not None:
+        kind = "assocalpha" if picture.premultiplied else "unassalpha"
+        options |= {"planarconfig": "contig", "extrasamples": [kind]}
+    if layout := picture.fitting_layout:
+        array, axes = layout.from_planes(samples), layout.axes
+        options |= picture.tiff_options
+    else:
+        single = tuple(axis for axis in (0, 3) if samples.shape[axis] == 1)
+        array, axes = samples.squeeze(single), "".join(np.delete(list("IYXS"), single))
+    if array.dtype != np.uint8:
+        options.pop("colormap", None)
+    elif "colormap" in options:
+        options["photometric"] = "palette"
+    if array.dtype.name not in ("uint8", "uint16", "int16", "float32"):
+        options.pop("imagej", None)
+    if ome_xml := options.pop("ome_xml", None):
+        options |= {"description": _update_ome(ome_xml, samples), "metadata": None}
+    else:
+        options["metadata"] = options.get("metadata", {}) | {"axes": axes}
+    tifffile.imwrite(path, array, iccprofile=picture.icc_profile, ome=False, **options)
+
+
+def _alike_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
+    """The full-resolution series, if they make one array. Thumbnails and pyramids are left out."""
+    levels = [level for series in file.series for level in series.levels]
+    parts = [level for level in levels if not level.keyframe.is_reduced] or levels
+    if not parts:
+        raise InputError("it holds no image")
+    if any(part.is_multifile or any(page is None for page in part) for part in parts):
+        raise InputError("some of its planes are missing or in other files; save it as one file")
+    forms = {(part.shape, part.axes, part.dtype, part.keyframe.photometric) for part in parts}
+    # Pages that were appended one by one each come as a series.
+    appended = all(p.kind == "shaped" or (p.kind == "generic" and len(p) == 1) for p in parts)
+    if len(forms) > 1 or (len(parts) > 1 and not appended):
+        raise InputError("it holds unlike pages or several series; save each as its own file")
+    return parts
+
+
+def _photometric(page: tifffile.TiffPage) -> str:
+    if "PhotometricInterpretation" not in page.tags:
+        return "MINISBLACK"
+    name = PHOTOMETRIC(page.photometric).name
+    if name == "YCBCR" and page.compression == tifffile.COMPRESSION.JPEG:
+        return "RGB"  # The JPEG decoder converts it.
+    if name not in _CHANNELS:
+        raise InputError(f"the colour space {name} is not supported; save it as grey, RGB or CMYK")
+    return name
+
+
+def _has_alpha(page: tifffile.TiffPage, channels: int) -> bool:
+    extra = page.samplesperpixel - channels
+    if channels == 1 and not any(page.extrasamples):
+        return False  # Extra grey samples that are not marked as alpha are channels to restore.
+    if extra not in (0, 1):
+        raise InputError(f"it has {page.samplesperpixel} samples for {channels} colours and alpha")
+    return extra == 1
+
+
+def _decode(series: tifffile.TiffPageSeries, indexed: bool) -> np.ndarray:
+    pages: list[Any] = list(series)
+    for page in pages:
+        # Some decoders pad a short strip without complaint.
+        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+        if series.keyframe.compression != 1 and end > page.parent.filehandle.size:
+            raise InputError("it is truncated")
+    if indexed:
+        colours = [_palette(page.aspage())[page.asarray().astype(np.uint16)] for page in pages]
+        return np.reshape(colours, (*series.shape, 3))
+    # One worker keeps tifffile's complaints on this thread, where they are collected.
+    array, bits = series.asarray(maxworkers=1), series.keyframe.bitspersample
+    return array.astype(np.uint8) * (255 // (2**bits - 1)) if bits in (1, 2, 4) else array
+
+
+def _palette(page: Any) -> np.ndarray:
+    # Entries should be 16-bit, but some programs write 8-bit ones.
+    return (page.colormap.T >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8)
+
+
+def _dialect_options(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> dict[str, Any]:
+    if series.kind == "ome":
+        return {"ome_xml": file.ome_metadata}
+    if series.kind == "imagej":
+        metadata = {
+            # Lower-case keys go in the description, which is ASCII with Java's escapes.
+            key: re.sub(r"[^\0-\x7f]", lambda match: f"\\u{ord(match[0]):04X}", value)
+            if key.islower() and isinstance(value, str)
+            else value
+            for key, value in _without_derived(file.imagej_metadata).items()
+        }
+        return {"imagej": True, "metadata": metadata}
+    if series.kind == "shaped" and file.shaped_metadata:
+        return {"metadata": _without_derived(file.shaped_metadata[0])}
+    return {"description": series.keyframe.description.encode() or None}
+
+
+def _without_derived(metadata: dict[str, Any] | None) -> dict[str, Any]:
+    return {key: value for key, value in (metadata or {}).items() if key not in _DERIVED_KEYS}
+
+
+def _update_ome(xml: str, samples: np.ndarray) -> bytes:
+    """Make OME-XML describe the new file, whose pages are in order and under another name."""
+    document = minidom.parseString(xml)
+    pixels = document.getElementsByTagNameNS("*", "Pixels")[0]
+    kind = {"float32": "float", "float64": "double"}.get(samples.dtype.name, samples.dtype.name)
+    changes = {"SizeY": samples.shape[1], "SizeX": samples.shape[2], "BigEndian": "false"}
+    if pixels.getAttribute("Type") != kind:
+        changes |= {"Type": kind, "SignificantBits": 8 * samples.itemsize}
+    for name, value in changes.items():
+        pixels.setAttribute(name, str(value))
+    # A single empty TiffData element means every page, in order.
+    for index, old in enumerate(pixels.getElementsByTagNameNS("*", "TiffData")):
+        if index == 0:
+            pixels.insertBefore(document.createElementNS(old.namespaceURI, old.tagName), old)
+        pixels.removeChild(old)
+    for root in document.getElementsByTagNameNS("*", "OME"):
+        if root.hasAttribute("UUID"):
+            root.removeAttribute("UUID")
+    return document.toxml(encoding="UTF-8")
