@@ -45,7 +45,7 @@ def png_chunk(name, content):
 
 @pytest.mark.parametrize("dtype", ["uint8", "uint16"])
 @pytest.mark.parametrize("samples", [1, 2, 3, 4])
-@pytest.mark.parametrize("size", [(1, 1), (3, 4), (7, 1)])
+@pytest.mark.parametrize("size", [(1, 1), (3, 4), (3000, 1)])
 def test_png_keeps_depth_and_alpha(tmp_path, dtype, samples, size):
     array = noise((*size, samples), dtype)
     rows = b"".join(b"\0" + row.astype(row.dtype.newbyteorder(">")).tobytes() for row in array)
@@ -185,6 +185,21 @@ def test_imagej_calibration_and_lookup_table_survive(tmp_path):
     with tifffile.TiffFile(path) as before, tifffile.TiffFile(rewrite(path)) as after:
         assert after.imagej_metadata == before.imagej_metadata | {"unit": r"\u00B5m"}
         assert_array_equal(after.pages[0].colormap, table)
+
+
+def test_imagej_stack_in_a_type_that_imagej_lacks(tmp_path):
+    metadata = {"axes": "CYX", "LUTs": [noise((3, 256))] * 2}
+    tifffile.imwrite(tmp_path / "a.tif", noise((2, 5, 7)), imagej=True, metadata=metadata)
+    pixels = noise((2, 5, 7, 1), "float64")
+    write_image(tmp_path / "b.tif", replace(read_image(tmp_path / "a.tif"), pixels=pixels))
+    assert_array_equal(tifffile.imread(tmp_path / "b.tif"), pixels[..., 0])
+
+
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_tiff_description_survives(tmp_path, metadata):
+    tifffile.imwrite(tmp_path / "a.tif", noise((5, 7)), description="Cells", metadata=metadata)
+    with tifffile.TiffFile(rewrite(tmp_path / "a.tif")) as file:
+        assert file.pages[0].description == "Cells"
 
 
 def test_ome_describes_the_new_pixels(tmp_path):
@@ -370,7 +385,7 @@ def independent_read(path):
     if path.name in ("z-series.ome.tif", "10ct_32bit_128.tiff"):
         return tifffile.imread(path)
     if path.name == "basn2c16.png":
-        return imagecodecs.spng_decode(path.read_bytes())[..., :3]
+        return imagecodecs.png_decode(path.read_bytes())  # Pillow would cut it to 8 bits.
     with Image.open(path) as image:
         palette = "RGBA" if image.has_transparency_data else "RGB"
         mode = {"1": "L", "P": palette}.get(image.mode, image.mode)

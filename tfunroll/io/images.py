@@ -42,7 +42,7 @@ _FORMATS = {
 def read_image(path: str | os.PathLike[str]) -> Picture:
     """Read an image file, upright and in its own type and units, or raise InputError."""
     path = Path(path)
-    with one_line_errors(f"Cannot read {path}"):
+    with one_line_errors(f"Cannot read {path}", "it is damaged, truncated or unsupported"):
         size = path.stat().st_size
         if not path.is_file():
             raise InputError("it is a folder" if path.is_dir() else "it is not a regular file")

@@ -53,8 +53,9 @@ def write(path: Path, picture: Picture) -> None:
     if picture.dpi and max(picture.dpi) < (1e8 if suffix == ".png" else 65535):
         options["dpi"] = picture.dpi
     if suffix == ".png":
-        # The encoder checks the strides even of axes of length 1, which only a copy puts right.
-        encoded = bytes(imagecodecs.png_encode(samples.copy()))
+        # The encoder checks the strides even of axes of length 1, which only a copy puts right,
+        # and its own output buffer is too small for narrow, noisy pictures.
+        encoded = bytes(imagecodecs.png_encode(samples.copy(), out=3 * samples.nbytes + 1024))
         header, body = encoded[:_PNG_HEADER_BYTES], encoded[_PNG_HEADER_BYTES:]
         path.write_bytes(header + _metadata_chunks(picture.png_chunks, options) + body)
         return

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 
 from PIL import UnidentifiedImageError
+from PIL.Image import DecompressionBombError
 
 from tfunroll.errors import InputError
 
@@ -14,8 +15,11 @@ _records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", def
 
 
 @contextmanager
-def one_line_errors(action: str) -> Iterator[None]:
-    """Raise any failure as an InputError that starts with `action`."""
+def one_line_errors(action: str, library_fault: str = "the encoder failed") -> Iterator[None]:
+    """Raise any failure as an InputError that starts with `action`.
+
+    `library_fault` introduces the libraries' own messages, which seldom make sense alone.
+    """
     records: list[logging.LogRecord] = []
     token = _records.set(records)
     try:
@@ -25,15 +29,18 @@ def one_line_errors(action: str) -> Iterator[None]:
             if record.levelno >= logging.ERROR and "TiffTag" not in record.getMessage():
                 raise InputError(f"it is damaged or truncated ({record.getMessage()})")
     except Exception as error:  # Decoders raise almost every type of exception on damaged files.
-        raise InputError(" ".join(f"{action}: {_cause(error)}".splitlines())) from error
+        message = f"{action}: {_cause(error, library_fault)}"
+        raise InputError(" ".join(message.splitlines())) from error
     finally:
         _records.reset(token)
 
 
-def _cause(error: Exception) -> str:
+def _cause(error: Exception, library_fault: str) -> str:
+    if isinstance(error, InputError | MemoryError | DecompressionBombError):
+        return str(error) or "there is not enough memory"
     if isinstance(error, UnidentifiedImageError):
         return "it is damaged, or not a PNG, JPEG, BMP or WebP image"
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__
+    return getattr(error, "strerror", None) or f"{library_fault} ({error})"
 
 
 def _hold_back(record: logging.LogRecord) -> bool:

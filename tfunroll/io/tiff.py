@@ -83,8 +83,8 @@ def write(path: Path, picture: Picture) -> None:
         options.pop("colormap", None)
     elif "colormap" in options:
         options["photometric"] = "palette"
-    if array.dtype.name not in ("uint8", "uint16", "int16", "float32"):
-        options.pop("imagej", None)
+    if "imagej" in options and array.dtype.name not in ("uint8", "uint16", "int16", "float32"):
+        del options["imagej"], options["metadata"]  # ImageJ has no other types.
     if ome_xml := options.pop("ome_xml", None):
         options |= {"description": _update_ome(ome_xml, samples), "metadata": None}
     else:
@@ -160,9 +160,9 @@ def _dialect_options(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -
             for key, value in _without_derived(file.imagej_metadata).items()
         }
         return {"imagej": True, "metadata": metadata}
-    if series.kind == "shaped" and file.shaped_metadata:
-        return {"metadata": _without_derived(file.shaped_metadata[0])}
-    return {"description": series.keyframe.description.encode() or None}
+    page, shaped = series.keyframe, file.shaped_metadata or [None]
+    description = "" if page.description == page.shaped_description else page.description
+    return {"description": description.encode() or None, "metadata": _without_derived(shaped[0])}
 
 
 def _without_derived(metadata: dict[str, Any] | None) -> dict[str, Any]:
