@@ -3,7 +3,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import skimage.data
 from hypothesis import settings
+
+from tfunroll import runtime
+
+# Tests compare results to rounding, which needs the same precision on every processor.
+os.environ["TFUNROLL_PRECISION"] = "float32"
+runtime.start()
+
+import keras  # noqa: E402
+
+from tfunroll.models.presets import Architecture  # noqa: E402
+from tfunroll.models.unrolled import UnrolledNetwork  # noqa: E402
+from tfunroll.restore.denoising import resolve  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -20,3 +33,30 @@ def data():
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def camera():
+    """A grey photograph that no shipped model has seen, as float32 on the 0–255 scale."""
+    return skimage.data.camera()[60:380, 100:420].astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def astronaut():
+    return skimage.data.astronaut()[:256, 100:356].astype(np.float32)
+
+
+@pytest.fixture(scope="session")
+def shipped():
+    return resolve("denoise")
+
+
+@pytest.fixture
+def small_network():
+    """Makes untrained networks that are quick to run."""
+
+    def make(**changes):
+        keras.utils.set_random_seed(0)
+        return UnrolledNetwork(Architecture(**{"width": 8} | changes))
+
+    return make

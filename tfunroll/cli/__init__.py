@@ -1,0 +1,15 @@
+"""The `tfunroll` command. Subcommands import what they need as they run, so help is instant."""
+
+import click
+
+from tfunroll.cli.denoise import denoise
+from tfunroll.cli.evaluate import evaluate
+from tfunroll.cli.models import models
+
+
+@click.group(
+    commands=[denoise, evaluate, models], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="tfunroll")
+def main() -> None:
+    """Restore images with unrolled networks, and know the error without ground truth."""

@@ -1,0 +1,1 @@
+"""Scores against ground truth, and figures."""

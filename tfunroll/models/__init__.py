@@ -1,0 +1,1 @@
+"""The unrolled network, its presets, and the folder that stores it."""

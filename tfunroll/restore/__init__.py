@@ -1,0 +1,1 @@
+"""Arrays in, results out: types, stacks and tiles."""

@@ -1,0 +1,5 @@
+"""Simulated degradations."""
+
+from tfunroll.simulate.noise import add_noise
+
+__all__ = ["add_noise"]

@@ -1,0 +1,1 @@
+"""One pipeline and one loop, for learning from clean or from noisy images."""

@@ -1,0 +1,134 @@
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tifffile
+from click.testing import CliRunner
+from PIL import Image
+from skimage.metrics import peak_signal_noise_ratio, structural_similarity
+
+import tfunroll
+from tfunroll.cli import main
+from tfunroll.io import read_image
+
+
+def run(*arguments):
+    return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+
+@pytest.fixture
+def noisy(camera, rng, tmp_path, monkeypatch):
+    """Saved as in.png in the working folder."""
+    monkeypatch.chdir(tmp_path)
+    pixels = (60 + camera[:128, 64:192] / 2 + rng.normal(0, 10, (128, 128))).round().astype(np.uint8)
+    Image.fromarray(pixels).save("in.png")
+    return pixels
+
+
+def test_a_real_process_prints_its_result_and_no_start_up_noise(noisy):
+    command = [sys.executable, "-m", "tfunroll", "denoise", "in.png", "-o", "out.png"]
+    process = subprocess.run(command, capture_output=True, text=True)
+    assert (process.returncode, process.stderr) == (0, "")
+    expected = tfunroll.denoise(noisy)
+    assert f"PSNR {expected.risk.psnr:.1f} dB" in process.stdout
+    np.testing.assert_array_equal(Image.open("out.png"), expected.image)
+
+
+def test_a_failure_to_start_is_shown(tmp_path):
+    (tmp_path / "keras.py").write_text("import os; os.write(2, b'the cause'); raise ImportError")
+    command = [sys.executable, "-c", "import tfunroll; tfunroll.denoise"]
+    process = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert process.stderr.startswith("the cause") and "ImportError" in process.stderr
+
+
+def test_help_imports_nothing_heavy():
+    script = "import sys, tfunroll.cli, train.denoise; sys.exit('numpy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_json_and_error_maps(noisy):
+    arguments = ("denoise", "in.png", "-o", "out.png", "--sigma", "10", "--overwrite")
+    record = json.loads(run(*arguments, "--json", "--error-map", "map.tif").stdout)
+    expected = tfunroll.denoise(noisy, 10).risk
+    assert record["risk"]["method"] == "SURE"
+    assert record["risk"]["interval"] == pytest.approx(expected.interval)
+    np.testing.assert_allclose(tifffile.imread("map.tif"), expected.error_map)
+    assert run(*arguments, "--error-map", "map.png").exit_code == 0
+    assert Image.open("map.png").width > 128
+
+
+def test_a_folder_is_mirrored_and_a_bad_file_does_not_stop_the_rest(noisy):
+    Path("shots/day 1").mkdir(parents=True)
+    shutil.copy("in.png", "shots/day 1/снимок.PNG")
+    tifffile.imwrite("shots/stack.tif", np.stack([noisy] * 2).astype(np.uint16) * 200)
+    Path("shots/broken.jpg").write_text("no")
+    Path("shots/notes.txt").write_text("stray")
+    for _ in range(2):
+        result = run("denoise", "shots", "-o", "shots/out", "--no-risk", "--overwrite")
+        assert result.exit_code == 1 and "broken.jpg" in result.stderr and "1 of 3" in result.stderr
+    assert Image.open("shots/out/day 1/снимок.PNG").size == (128, 128)
+    stack = tifffile.imread("shots/out/stack.tif")
+    assert (stack.shape, stack.dtype) == ((2, 128, 128), np.uint16)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("missing.png -o out.png", "no such file"),
+        ("text.png -o out.png", "text.png"),
+        ("empty -o out", "no image"),
+        ("nan.npy -o out.npy", "NaN"),
+        ("in.png -o out.png --sigma -1", "sigma must be"),
+        ("in.png -o out.png --model missing", "neither a shipped model"),
+        ("in.png -o in.png --overwrite", "never overwritten"),
+        ("in.png -o link.png --overwrite", "never overwritten"),
+        ("in.png -o . --overwrite", "never overwritten"),
+        (". -o .", "never overwritten"),
+        ("in.png -o out.png --error-map in.png --overwrite", "never overwritten"),
+        ("in.png -o out.png --error-map out.png", "two results"),
+        ("in.png -o out.png --error-map map.doc", "an error map is"),
+        ("in.png -o text.png", "--overwrite"),
+        ("in.png -o out.doc", "out.doc"),
+    ],
+)
+def test_bad_input_gets_one_line_and_nothing_is_touched(arguments, message, noisy):
+    def snapshot():
+        return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
+
+    Path("empty").mkdir()
+    Path("text.png").write_text("not a picture")
+    Path("link.png").symlink_to("in.png")
+    np.save("nan.npy", np.full((9, 9), np.nan))
+    before = snapshot()
+    result = run("denoise", *arguments.split())
+    assert result.exit_code == 1 and message in result.stderr and result.stderr.count("\n") == 1
+    assert snapshot() == before
+
+
+def test_evaluate_agrees_with_scikit_image(camera, tmp_path, shipped):
+    Image.fromarray(camera.astype(np.uint8)).save(tmp_path / "camera.png")
+    scores = json.loads(run("evaluate", "denoise", str(tmp_path), "--json").stdout)
+    noisy = camera + 25 * np.random.default_rng(0).standard_normal(camera.shape, np.float32)
+    denoised = tfunroll.denoise(noisy, 25).image.clip(0, 255)
+    for name, metric in {"psnr": peak_signal_noise_ratio, "ssim": structural_similarity}.items():
+        assert scores[name] == pytest.approx(metric(camera, denoised, data_range=255), abs=1e-3)
+
+
+def test_models_names_the_data_and_its_terms():
+    listing = run("models").stdout
+    assert "denoise" in listing and "Berkeley" in listing and "non-commercial" in listing
+
+
+def test_files_as_people_save_them_keep_their_size_and_type(data, tmp_path):
+    large_or_unlike = ("Landscape", "multipage")
+    for source in sorted((data / "formats/images").iterdir()):
+        if not source.name.startswith(large_or_unlike):
+            result = run("denoise", str(source), "-o", str(tmp_path), "--json")
+            assert result.exit_code == 0, result.stderr
+            before, after = read_image(source), read_image(tmp_path / source.name)
+            assert (after.pixels.shape, after.pixels.dtype) == (before.pixels.shape, before.pixels.dtype)
+            np.testing.assert_array_equal(after.alpha, before.alpha)

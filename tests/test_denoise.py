@@ -1,0 +1,153 @@
+import numpy as np
+import pytest
+import scipy.stats
+from skimage.metrics import peak_signal_noise_ratio
+from skimage.restoration import denoise_nl_means
+
+import tfunroll
+from tfunroll.evaluation.denoising import average, trials
+from tfunroll.io.planes import list_sources, read_planes
+from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.risk.clipping import undo_clipping
+
+
+def psnr(image, clean):
+    return peak_signal_noise_ratio(clean, np.float32(image), data_range=255)
+
+
+@pytest.fixture
+def noisy(camera, rng):
+    return camera[:64, 100:180] + rng.normal(0, 10, (64, 80)).astype(np.float32)
+
+
+@pytest.mark.parametrize("sigma", [3, 25, 70])
+def test_it_beats_non_local_means_with_sigma_known_or_not(sigma, camera, rng):
+    noisy = camera + rng.normal(0, sigma, camera.shape)
+    known, blind = tfunroll.denoise(noisy, sigma), tfunroll.denoise(noisy)
+    peer = denoise_nl_means(noisy, h=0.6 * sigma, sigma=sigma)
+    assert psnr(known.image, camera) > psnr(peer, camera) + 0.5
+    assert psnr(blind.image, camera) > psnr(known.image, camera) - 0.1
+    assert (known.sigma, blind.sigma) == (sigma, pytest.approx(sigma, rel=0.06))
+
+
+def test_colour_is_better_together_than_channel_by_channel(astronaut, rng):
+    noisy = astronaut + rng.normal(0, 25, astronaut.shape)
+    together, apart = tfunroll.denoise(noisy, 25), tfunroll.denoise(noisy, 25, stack_axis=2)
+    assert psnr(together.image, astronaut) > psnr(apart.image, astronaut) + 1
+
+
+@pytest.mark.parametrize("sigma", [1e-4, 0.01, 0.3])
+def test_faint_noise_costs_no_detail(sigma, camera, rng):
+    noisy = camera + rng.normal(0, sigma, camera.shape)
+    assert np.std(tfunroll.denoise(noisy, sigma).image - camera) < 1.1 * sigma
+
+
+@pytest.mark.parametrize(
+    ("dtype", "scale", "offset"),
+    [
+        *[("u1", 0.8, 20), ("u2", 200, 3000), (">u2", 10, 500), ("i2", 50, -6000)],
+        *[("i4", 1e5, 0), ("f2", 1 / 255, 0), ("f4", 1e-7, 0), ("f8", 1e5, 0)],
+    ],
+)
+def test_type_and_units_are_kept(dtype, scale, offset, noisy):
+    stored = noisy.astype(float) * scale + offset
+    stored = (stored if "f" in dtype else stored.round()).astype(dtype)
+    before = stored.copy()
+    result, expected = tfunroll.denoise(stored), tfunroll.denoise(noisy)
+    assert result.image.dtype == stored.dtype
+    assert result.sigma / scale == pytest.approx(expected.sigma, rel=0.03)
+    assert np.std((result.image.astype(float) - offset) / scale - expected.image) < 0.6
+    np.testing.assert_array_equal(stored, before)
+
+
+@pytest.mark.parametrize("shape", [(1, 1), (1, 40), (2, 3, 1), (7, 5, 2), (17, 19, 3), (33, 9, 4)])
+@pytest.mark.parametrize("sigma", [None, 0.1])
+def test_any_size_comes_back(shape, sigma, rng):
+    result = tfunroll.denoise(rng.normal(0.5, 0.1, shape), sigma)
+    assert result.image.shape == shape
+    assert np.abs(result.image - 0.5).max() < 0.5
+    assert (result.risk.psnr is None) <= bool(result.risk.reason)
+
+
+def test_nothing_is_shifted():
+    image = np.zeros((37, 41), np.float32)
+    image[20, 13] = 100
+    denoised = tfunroll.denoise(image, 1).image
+    assert np.unravel_index(denoised.argmax(), image.shape) == (20, 13)
+
+
+def test_stacks_and_other_layouts_are_restored_plane_by_plane(noisy):
+    colour = np.stack([noisy, noisy[::-1], noisy[:, ::-1]], axis=-1)
+    expected = tfunroll.denoise(colour, 10).image
+    first = tfunroll.denoise(np.moveaxis(colour, -1, 0), 10, channel_axis=0).image
+    np.testing.assert_array_equal(np.moveaxis(first, 0, -1), expected)
+    stack = tfunroll.denoise(np.stack([noisy, 3 * noisy], axis=1), stack_axis=1)
+    np.testing.assert_array_equal(stack.image[:, 0], tfunroll.denoise(noisy).image)
+    assert stack.noise[1].sigma == pytest.approx(3 * stack.noise[0].sigma, rel=1e-3)
+
+
+def test_grey_saved_as_rgb_and_constant_channels(noisy):
+    expected = tfunroll.denoise(noisy)
+    opaque = np.full_like(noisy, 255)
+    result = tfunroll.denoise(np.dstack([noisy, noisy, noisy, opaque]))
+    np.testing.assert_array_equal(result.image, np.dstack([expected.image] * 3 + [opaque]))
+    assert result.risk.rmse == expected.risk.rmse
+    green = tfunroll.denoise(np.dstack([0 * noisy, noisy, 0 * noisy])).image
+    np.testing.assert_array_equal(green, np.dstack([0 * noisy, expected.image, 0 * noisy]))
+
+
+def test_pictures_without_noise_are_left_alone(noisy):
+    drawing = np.full((120, 120), 255, np.uint8)
+    drawing[20:50, 30:90], drawing[70:73, 10:110] = 90, 0
+    for image, sigma in [(drawing, None), (np.zeros((20, 20)), None), (noisy, 0)]:
+        result = tfunroll.denoise(image, sigma)
+        np.testing.assert_array_equal(result.image, image)
+        assert result.risk.psnr is None and result.risk.reason
+
+
+def test_tiles_agree_with_the_whole(shipped, rng):
+    plane = rng.normal(0, 1, (301, 243, 1)).astype(np.float32).cumsum(axis=0)
+    whole = np.asarray(shipped.unroll(plane[None], [1.0])[-1][0])
+    np.testing.assert_allclose(unit_denoiser(shipped, tile=60)(plane), whole, atol=1e-4)
+
+
+def test_undoing_clipping_inverts_the_mean_of_clipped_noise():
+    truth = np.array([0, 5, 20, 60, 128, 240, 255])
+    noise = 25 * scipy.stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000)
+    means = np.clip(truth[:, None] + noise, 0, 255).mean(axis=1).astype(np.float32)
+    np.testing.assert_allclose(undo_clipping(means, 25.0, 0.0, 255.0), truth, atol=0.1)
+
+
+def test_clipped_noise_does_not_grey_the_blacks(camera, rng):
+    noisy = (camera + rng.normal(0, 40, camera.shape)).round().clip(0, 255).astype(np.uint8)
+    dark = camera < 20
+    assert (noisy - camera)[dark].mean() > 8
+    assert abs((tfunroll.denoise(noisy).image - camera)[dark].mean()) < 4
+
+
+@pytest.mark.parametrize(
+    ("image", "options", "message"),
+    [
+        (np.array([[1, np.nan]]), {}, "NaN"),
+        (np.ones((0, 4)), {}, "0 samples"),
+        (np.ones(9), {}, "expected an image"),
+        (np.ones((9, 9, 9)), {}, "ambiguous"),
+        (np.ones((9, 9, 9)), {"stack_axis": 0, "channel_axis": -3}, "expected an image"),
+        (np.ones((9, 9), complex), {}, "complex"),
+        (np.ones((9, 9)), {"sigma": -1}, "sigma"),
+        (np.ones((9, 9)), {"sigma": np.nan}, "sigma"),
+        (np.ones((9, 9)), {"peak": 0}, "peak"),
+        (np.ones((9, 9)), {"noise": "pink"}, "noise must be"),
+        (np.ones((9, 9)), {"model": "nothing"}, "neither a shipped model"),
+    ],
+)
+def test_bad_input_is_named(image, options, message):
+    with pytest.raises(tfunroll.InputError, match=message):
+        tfunroll.denoise(image, **options)
+
+
+def test_the_shipped_model_scores_what_its_card_says(shipped, data):
+    planes = [read_planes(path)[0] for path in list_sources(data / "images/bsd68")]
+    measured = average([trial.scores for trial in trials(shipped, planes, 25)], 25)
+    assert measured["psnr"] == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
+    assert measured["psnr"] >= 29.0

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+import tensorflow as tf
+from click.testing import CliRunner
+
+import tfunroll
+from serving.export import main
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    out = tmp_path_factory.mktemp("served")
+    (out / "denoise/9").mkdir(parents=True)
+    run = CliRunner().invoke(main, ["--all", "--out", str(out)])
+    assert run.exit_code == 0, run.output
+    return out / "denoise"
+
+
+@pytest.fixture(scope="module")
+def serve(folder):
+    model = tf.saved_model.load(str(folder / "10"))
+    return lambda image, sigma: model.signatures["serving_default"](
+        image=tf.constant(image, tf.float32), sigma=tf.constant(sigma, tf.float32)
+    )["image"].numpy()
+
+
+def test_it_takes_the_next_version_and_needs_no_xla(folder):
+    assert sorted(path.name for path in folder.iterdir()) == ["10", "9"]
+    assert b"_XlaMustCompile" not in (folder / "10/saved_model.pb").read_bytes()
+
+
+@pytest.mark.parametrize("shape", [(70, 93, 1), (3, 5, 2), (81, 64, 3), (64, 64, 4)])
+def test_it_computes_what_python_does(shape, serve, astronaut, rng):
+    clean = np.dstack([astronaut, astronaut])[: shape[0], : shape[1], : shape[2]]
+    images = (clean + rng.normal(0, 30, (3, *shape))).clip(0, 255).astype(np.float32)
+    sigmas = [30, None, 0]
+    expected = [tfunroll.denoise(*pair, noise="white").image for pair in zip(images, sigmas, strict=True)]
+    np.testing.assert_allclose(serve(images, [30, -1, 0]), expected, atol=0.02)
+
+
+@pytest.mark.parametrize(
+    ("image", "sigma", "message"),
+    [
+        (np.ones((1, 8, 8, 5)), [1], "1 to 4 channels"),
+        (np.full((1, 8, 8, 1), np.nan), [1], "NaN"),
+        (np.ones((2, 8, 8, 1)), [1], "one value per image"),
+    ],
+)
+def test_bad_requests_are_named(image, sigma, message, serve):
+    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
+        serve(image, sigma)

@@ -1,0 +1,110 @@
+import logging
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from PIL import Image
+
+from tfunroll import InputError
+from tfunroll.io.planes import list_sources
+from tfunroll.training import corpus, patches
+from tfunroll.training.recipe import Recipe
+from tfunroll.training.supervised import Supervised
+from tfunroll.training.sure import Sure
+
+
+@pytest.fixture(autouse=True)
+def short_rounds(monkeypatch):
+    monkeypatch.setattr(patches, "ROUND_PIXELS", 5 * 4 * 16**2)
+
+
+def pipeline(images, objective=None, **recipe):
+    objective = objective or Supervised(25.0)
+    source = corpus.Corpus(images, None, objective.prepare)
+    return patches.Patches(source, objective, Recipe(patch_size=16, **recipe), seed=3)
+
+
+def take(stream, count, first=0, key="clean"):
+    return [batch[key].numpy() for batch in stream.dataset(first).take(count)]
+
+
+def flat_images(count):
+    return [np.full((24, 24), value, np.uint8) for value in range(count)]
+
+
+def test_any_step_is_reached_without_replay(rng):
+    shapes = [(40, 50), (30, 30, 3)] * 6
+    stream = pipeline([rng.integers(256, size=shape, dtype=np.uint8) for shape in shapes], Supervised())
+    whole, resumed = take(stream, 24, key="measurement"), take(stream, 17, 7, key="measurement")
+    assert {batch.shape[-1] for batch in whole} == {1, 3}
+    for expected, batch in zip(whole[7:], resumed, strict=True):
+        np.testing.assert_array_equal(batch, expected)
+
+
+def test_noise_is_fresh_unclipped_and_of_the_stated_level():
+    first, second = (b["measurement"] - b["clean"] for b in pipeline(flat_images(9)).dataset().take(2))
+    assert np.std(first) == pytest.approx(25, rel=0.1) and np.min(first) < -40
+    assert abs(np.corrcoef(np.ravel(first), np.ravel(second))[0, 1]) < 0.15
+
+
+def test_a_folder_larger_than_the_cache_is_all_seen_but_for_validation(monkeypatch):
+    monkeypatch.setattr(corpus, "CACHE_BYTES", 3 * 24**2)
+    monkeypatch.setattr(patches, "ROUND_BYTES", 1)
+    stream = pipeline(flat_images(30))
+    seen = set(np.unique(take(stream, 40)))
+    held_out = {plane.max() for plane in stream.corpus.validation}
+    assert len(held_out) == 3 and seen == set(range(30)) - held_out
+    assert len(stream.corpus._cache) == 3
+
+
+def test_a_single_picture_gives_up_a_strip_for_validation():
+    stream = pipeline([np.arange(100, dtype=np.uint8)[:, None].repeat(40, axis=1)])
+    assert np.max(take(stream, 30)) < stream.corpus.validation[0].min() == 80
+
+
+@pytest.mark.parametrize("samples", [3, 50])
+def test_samples_fixes_the_patches(samples, rng):
+    images = list(rng.integers(256, size=(10, 60, 60), dtype=np.uint8))
+    batches = take(pipeline(images, samples=samples), 60)
+    assert len({patch.tobytes() for batch in batches for patch in batch}) == samples
+
+
+def test_bad_files_are_skipped_and_reported(tmp_path, caplog):
+    (tmp_path / "broken.png").write_text("not a picture")
+    with pytest.raises(InputError, match=r"no usable image.*broken\.png"):
+        pipeline(list_sources(tmp_path))
+    Image.fromarray(np.full((30, 30), 7, np.uint8)).save(tmp_path / "good.png")
+    Image.fromarray(np.zeros((4, 4), np.uint8)).save(tmp_path / "icon.png")
+    with caplog.at_level(logging.WARNING):
+        assert np.unique(take(pipeline(list_sources(tmp_path)), 3)) == [7]
+    assert sorted("icon" in message for message in caplog.messages) == [False, True]
+
+
+def test_the_sure_loss_and_its_gradient_match_the_true_errors(rng):
+    class SoftThreshold:
+        level = tf.Variable(0.5)
+
+        def unroll(self, noisy, sigma, training):
+            return [tf.sign(noisy) * tf.nn.relu(tf.abs(noisy) - self.level)]
+
+    clean = 4 * (rng.random((1, 1000, 1000, 1)) < 0.1).astype(np.float32)
+    noisy = clean + rng.standard_normal(clean.shape, np.float32)
+    example = Sure().example(
+        tf.concat([noisy, tf.ones_like(noisy)], -1), lambda shape: rng.standard_normal(shape, "f4")
+    )
+    network = SoftThreshold()
+    with tf.GradientTape(persistent=True) as tape:
+        estimated = Sure().loss(network, example, training=True)[0]
+        true = tf.reduce_mean((network.unroll(noisy, 1, True)[0] - clean) ** 2)
+    assert float(estimated) == pytest.approx(float(true), abs=0.01)
+    gradients = [float(tape.gradient(loss, network.level)) for loss in (estimated, true)]
+    assert gradients[0] == pytest.approx(gradients[1], abs=0.05)
+
+
+def test_sure_ignores_clipped_regions_and_refuses_correlated_noise(rng):
+    clean = np.repeat([[0] * 60 + [128] * 60], 120, axis=0)[..., None]
+    intact = Sure().prepare((clean + rng.normal(0, 20, clean.shape)).clip(0, 255))[..., -1]
+    assert not intact[:, :55].any() and intact[:, 65:].all()
+    smeared = rng.normal(size=(60, 60, 1)).repeat(2, axis=0).repeat(2, axis=1)
+    with pytest.raises(InputError, match="spatially correlated"):
+        Sure().prepare(smeared)

@@ -1,0 +1,203 @@
+import io
+
+import numpy as np
+import pytest
+import scipy.ndimage
+import tensorflow as tf
+from PIL import Image
+
+import tfunroll
+from tfunroll import risk
+from tfunroll.risk.identity import Calibration
+from tfunroll.training.calibration import fit_calibration
+
+
+def rmse(image, clean):
+    return np.sqrt(np.mean((image - clean.astype(float)) ** 2))
+
+
+def miss(result, clean):
+    """How far the estimated PSNR is from the true one, in dB."""
+    return abs(20 * np.log10(result.risk.rmse / rmse(result.image, clean)))
+
+
+def white(clean, sigma, rng):
+    return clean + rng.normal(0, sigma, clean.shape)
+
+
+def as_jpeg(image):
+    file = io.BytesIO()
+    Image.fromarray(image.round().clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=95)
+    return np.asarray(Image.open(file))
+
+
+def test_divergence_matches_the_exact_jacobian(shipped, rng):
+    noisy = tf.constant(rng.normal(0, 1.5, (1, 9, 8, 1)), tf.float32)
+
+    def denoiser(images):
+        return shipped.unroll(images, [1.0])[-1]
+
+    copies = tf.repeat(noisy, 72, axis=0)
+    with tf.GradientTape() as tape:
+        tape.watch(copies)
+        diagonal = tf.linalg.diag_part(tf.reshape(denoiser(copies), (72, 72)))
+    jacobian = tape.gradient(diagonal, copies).numpy().reshape(72, 72)
+
+    samples = risk.divergence(denoiser, tf.repeat(noisy, 500, axis=0), probes=2).numpy()
+    symmetric = (jacobian + jacobian.T) / 2
+    variance = np.sum(symmetric**2) - np.sum(np.diag(symmetric) ** 2)
+    assert samples.mean() == pytest.approx(np.trace(jacobian), abs=4 * np.sqrt(variance / 500))
+    assert samples.var() == pytest.approx(variance, rel=0.3)
+
+
+@pytest.mark.parametrize("picture", ["camera", "astronaut"])
+@pytest.mark.parametrize(
+    ("sigma", "method", "tolerance"), [(20, "SURE", 0.5), (None, "DOF identity", 0.8)]
+)
+def test_the_figures_match_the_truth(picture, sigma, method, tolerance, request, rng):
+    clean = request.getfixturevalue(picture)
+    noisy = white(clean, 20, rng)
+    result = tfunroll.denoise(noisy, sigma, peak=255)
+    figures, error = result.risk, result.image - clean
+    assert (figures.method, figures.reason) == (method, None)
+    assert miss(result, clean) < tolerance
+    assert figures.psnr == pytest.approx(20 * np.log10(255 / figures.rmse))
+    low, high = figures.interval
+    assert low < 20 * np.log10(255 / rmse(result.image, clean)) < high < low + 3
+    assert figures.rss == pytest.approx(np.sum((result.image - noisy) ** 2), rel=1e-4)
+    assert np.mean(figures.error_map**2) == pytest.approx(figures.rmse**2, rel=1e-3)
+    local = scipy.ndimage.gaussian_filter(error**2, 4, axes=(0, 1))
+    assert np.corrcoef(local.ravel(), figures.error_map.ravel() ** 2)[0, 1] > 0.7
+
+
+def test_the_risk_scales_with_the_units_and_ignores_later_edits(camera, rng):
+    noisy = white(camera[:128, :128], 15, rng)
+    tiny = noisy * 1e-7
+    result = tfunroll.denoise(tiny)
+    tiny[:] = 0
+    assert result.risk.rmse * 1e7 == pytest.approx(tfunroll.denoise(noisy).risk.rmse, rel=0.01)
+
+
+@pytest.mark.parametrize("sigma", [30, None])
+def test_clipping_rules_out_sure(sigma, camera, rng):
+    noisy = white(camera, 30, rng).round().clip(0, 255).astype(np.uint8)
+    result = tfunroll.denoise(noisy, sigma)
+    assert result.risk.method == "DOF identity"
+    assert sigma is None or "clipped" in result.risk.reason
+    assert miss(result, camera) < 1
+
+
+@pytest.mark.parametrize("claimed", [16, 22, 40])
+def test_a_wrong_sigma_is_noticed(claimed, camera, rng):
+    result = tfunroll.denoise(white(camera, 20, rng), claimed)
+    assert "true σ" in result.risk.reason
+    assert result.risk.sigma == pytest.approx(20, rel=0.03)
+    assert miss(result, camera) < 0.8
+
+
+def test_a_blank_border_does_not_pass_for_low_noise(camera, rng):
+    clean, noisy = (np.pad(x, 30, constant_values=128) for x in (camera, white(camera, 20, rng)))
+    result = tfunroll.denoise(noisy)
+    assert result.sigma == pytest.approx(20, rel=0.04)
+    assert miss(result, clean) < 1
+
+
+@pytest.mark.parametrize("photons", [30, 300])
+def test_photon_noise_is_measured_and_removed(photons, camera, rng):
+    clean = 100 + 4 * photons * camera / 255
+    noisy = white(100 + 4 * rng.poisson(photons * camera / 255), 5, rng).round().astype(np.uint16)
+    result = tfunroll.denoise(noisy)
+    assert result.noise[0].gain == pytest.approx(4, rel=0.15)
+    assert "Poisson" in result.risk.method
+    assert miss(result, clean) < 1
+    assert abs(np.mean(result.image - clean)) < 0.03 * result.sigma
+    as_white = tfunroll.denoise(noisy, noise="white")
+    assert rmse(result.image, clean) < 0.9 * rmse(as_white.image, clean)
+
+
+def test_too_few_photons_give_no_figure(camera, rng):
+    clean = 3 * camera / 255
+    noisy = rng.poisson(clean).astype(np.float32)
+    result = tfunroll.denoise(noisy)
+    assert rmse(result.image, clean) < 0.3 * rmse(noisy, clean)
+    assert result.risk.psnr is None and "photons" in result.risk.reason
+
+
+def test_channels_may_have_different_noise(astronaut, rng):
+    result = tfunroll.denoise(white(astronaut, np.array([8, 15, 30]), rng))
+    (noise,) = result.noise
+    levels = noise.sigma * np.sqrt(np.diag(noise.covariance))
+    np.testing.assert_allclose(levels, [8, 15, 30], rtol=0.1)
+    assert miss(result, astronaut) < 1.2
+
+
+@pytest.mark.parametrize("sigma", [None, 8])
+def test_correlated_noise_is_removed_and_gets_no_figure(sigma, astronaut, rng):
+    clean = scipy.ndimage.zoom(astronaut[:160, :160], (2, 2, 1))
+    noisy = as_jpeg(clean + scipy.ndimage.gaussian_filter(white(0 * clean, 20, rng), (0.7, 0.7, 0)))
+    result = tfunroll.denoise(noisy, sigma)
+    assert rmse(result.image, clean) < 0.8 * rmse(noisy, clean)
+    figures = result.risk
+    assert "spatially correlated" in figures.reason
+    assert figures.psnr is figures.rmse is figures.interval is figures.error_map is None
+
+
+def test_a_stack_combines_its_planes(camera, rng):
+    noisy = np.stack([white(camera[:160, :160], sigma, rng) for sigma in (10, 30)])
+    apart = [tfunroll.denoise(plane).risk for plane in noisy]
+    together = tfunroll.denoise(noisy, stack_axis=0).risk
+    assert together.rmse**2 == pytest.approx(np.mean([each.rmse**2 for each in apart]))
+    assert together.dof == pytest.approx(sum(each.dof for each in apart))
+    np.testing.assert_allclose(together.error_map[1], apart[1].error_map, rtol=1e-5)
+
+
+def test_an_uncalibrated_model_borrows_the_shipped_ones_calibration(small_network, camera, rng):
+    assert miss(tfunroll.denoise(white(camera, 25, rng), model=small_network()), camera) < 0.6
+
+
+def box_blur(image):
+    return scipy.ndimage.uniform_filter(image, 3, mode="wrap")
+
+
+def differentiable_box_blur(image):
+    return sum(tf.roll(image, (i, j), (0, 1)) for i in (-1, 0, 1) for j in (-1, 0, 1)) / 9
+
+
+@pytest.mark.parametrize("sigma", [20, None])
+@pytest.mark.parametrize(
+    ("denoiser", "black_box"), [(box_blur, True), (differentiable_box_blur, False)]
+)
+def test_a_users_denoiser(denoiser, black_box, sigma, camera, rng):
+    noisy = white(camera, 20, rng)
+    figures = risk.estimate(denoiser, noisy, sigma, black_box=black_box)
+    assert figures.dof == pytest.approx(camera.size / 9, rel=0.03)
+    assert figures.rmse == pytest.approx(rmse(box_blur(noisy), camera), rel=0.04)
+    local = scipy.ndimage.gaussian_filter((box_blur(noisy) - camera) ** 2, 4)
+    assert np.corrcoef(local.ravel(), figures.error_map.ravel() ** 2)[0, 1] > 0.8
+
+
+def test_a_denoiser_without_gradients_is_named(camera, rng):
+    with pytest.raises(tfunroll.InputError, match="black box"):
+        risk.estimate(box_blur, white(camera, 20, rng), 20)
+
+
+def test_sures_interval_covers_the_truth(camera):
+    from tfunroll.risk.plane import Subject, sure
+
+    clean, rng = camera[100:164, 100:164, None], np.random.default_rng(5)
+    covered = []
+    for _ in range(300):
+        noisy = white(clean, 20, rng)
+        estimate = sure(Subject(noisy, box_blur(noisy), box_blur), 20)
+        error = estimate.mse - np.mean((box_blur(noisy) - clean) ** 2)
+        covered.append(abs(error) < 1.96 * np.sqrt(estimate.variance))
+    assert 0.91 < np.mean(covered) < 0.99
+
+
+def test_calibration_recovers_a_known_law(rng):
+    features = np.column_stack([np.ones(4000), rng.normal(size=4000)])
+    truth = Calibration([0.2, -0.5], [-2.0, 0.3])
+    noise = np.exp(features @ truth.log_spread) * rng.normal(size=4000)
+    fitted = fit_calibration(features, features @ truth.correction + noise)
+    np.testing.assert_allclose(fitted.correction, truth.correction, atol=0.02)
+    np.testing.assert_allclose(fitted.log_spread, truth.log_spread, atol=0.05)

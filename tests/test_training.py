@@ -1,0 +1,160 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import filelock
+import numpy as np
+import pytest
+import tensorflow as tf
+from click.testing import CliRunner
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import tfunroll
+from tfunroll.training import loop
+from tfunroll.training.recipe import RECIPES
+from tfunroll.training.settings import Settings
+from train.denoise import main
+
+SMALL = {"width": 8, "iterations": 1, "patch_size": 24, "verbose": False}
+
+
+@pytest.fixture(scope="module")
+def images(camera):
+    return list(camera.astype(np.uint8).reshape(4, 80, 4, 80).swapaxes(1, 2).reshape(16, 80, 80))
+
+
+@pytest.fixture(scope="module")
+def trained(images, tmp_path_factory):
+    return tfunroll.fit(images, steps=60, out=tmp_path_factory.mktemp("run"), **SMALL)
+
+
+def logged(folder, tag):
+    events = EventAccumulator(str(folder / "logs"), {"tensors": 0}).Reload().Tensors(tag)
+    return {event.step: tf.make_ndarray(event.tensor_proto) for event in events}
+
+
+def test_the_command_trains_to_a_time_budget_and_says_where_things_are(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = CliRunner().invoke(main, ["--minutes", "0.15", "--width", "8", "--iterations", "1"])
+    assert run.exit_code == 0, run.output
+    assert "PSNR" in run.stdout and "SURE" in run.stdout and "left" in run.stderr
+    for name in ("before_after.png", "logs", "1"):
+        path = Path("runs/denoise", name)
+        assert str(path) in run.stdout and path.exists()
+    card = tfunroll.load_model("runs/denoise").card
+    assert card.training["command"] == (
+        "python -m train.denoise --minutes 0.15 --iterations 1 --width 8"
+    )
+    assert "CC0" in card.data["terms"]
+
+
+def test_it_learns_and_tensorboard_shows_it(trained):
+    psnr = logged(trained.folder, "psnr")
+    assert psnr[60] > psnr[0] + 1
+    sure, mse, rss, dof = (logged(trained.folder, f"risk/{x}")[60] for x in ("sure", "mse", "rss", "dof"))
+    assert sure == pytest.approx(rss - 625 + 2 * 625 * dof, rel=1e-3)
+    assert abs(sure - mse) < 30
+    for tag in ["loss/training", "alpha/1", *(f"pictures/{x}" for x in ("input", "iteration 1", "error"))]:
+        assert 60 in logged(trained.folder, tag)
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(trained, images, tmp_path, monkeypatch):
+    def die_later(self, losses, rate):
+        if self.step == 31:
+            raise SystemExit
+
+    with monkeypatch.context() as patch:
+        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
+        patch.setattr(loop.Loop, "_log", die_later)
+        with pytest.raises(SystemExit):
+            tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
+    with pytest.raises(tfunroll.InputError, match="seed was 0 and is now 1"):
+        tfunroll.fit(images, steps=60, out=tmp_path, seed=1, **SMALL)
+    with pytest.raises(tfunroll.InputError, match="data was 15 images"):
+        tfunroll.fit([255 - image for image in images], steps=60, out=tmp_path, **SMALL)
+
+    steps = []
+    rate = type(RECIPES["fast"]).rate
+    monkeypatch.setattr(type(RECIPES["fast"]), "rate", lambda *a: steps.append(a[1]) or rate(*a))
+    resumed = tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
+    assert steps == list(range(30, 60))
+    for ours, theirs in zip(resumed.get_weights(), trained.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
+
+
+def test_a_finished_or_running_folder_is_never_written_to(trained, images, tmp_path):
+    before = (trained.folder / "model.keras").read_bytes()
+    with pytest.raises(tfunroll.InputError, match="finished model"):
+        tfunroll.fit(images, steps=1, out=trained.folder, **SMALL)
+    assert (trained.folder / "model.keras").read_bytes() == before
+    with (
+        filelock.FileLock(tmp_path / "checkpoints/.lock"),
+        pytest.raises(tfunroll.InputError, match="another run"),
+    ):
+        tfunroll.fit(images, steps=1, out=tmp_path, **SMALL)
+
+
+def test_a_diverging_run_stops_without_a_model(images, tmp_path):
+    with pytest.raises(tfunroll.InputError, match="lower learning rate"):
+        tfunroll.fit(images, steps=40, learning_rate=1e30, out=tmp_path, **SMALL)
+    assert not (tmp_path / "model.keras").exists()
+
+
+def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
+    settings = Settings(preset="paper")
+    assert settings.budget().steps == 50 * 230_400 // 256
+    assert [settings.recipe().rate(0, epoch / 50) for epoch in (0, 39.9, 40)] == [1e-3, 1e-3, 1e-4]
+    options = {"width": 8, "batch_size": 4, "samples": 10, "sharing": "changing", "iterations": 2}
+    tfunroll.fit(images, preset="paper", steps=40, out=tmp_path, verbose=False, **options)
+    losses = logged(tmp_path, "loss/training")
+    assert losses[40] < losses[4] / 2
+    assert tfunroll.denoise(images[0], 25, tmp_path).image.shape == images[0].shape
+
+
+def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
+    noisy, fresh = camera * 100 + rng.normal(0, 1500, (2, *camera.shape))
+    options = {"loss": "sure", "steps": 150, "learning_rate": 3e-3, "verbose": False}
+    adapted = tfunroll.fit([noisy], init=trained.folder, out=tmp_path, **options)
+    before, after = (tfunroll.denoise(fresh, 1500, model) for model in (trained, adapted))
+    assert np.std(after.image - camera * 100) < 0.98 * np.std(before.image - camera * 100)
+    assert adapted.card.data["pretrained_on"] == trained.card.data
+    assert after.risk.method == "SURE"
+    assert "trained on this picture" in tfunroll.denoise(noisy, 1500, tmp_path).risk.reason
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--data", "missing"], "no such file"),
+        (["--data", "."], "no image"),
+        (["--sigma", "-5"], "sigma must be"),
+        (["--minutes", "nan"], "minutes must be"),
+        (["--steps", "5", "--minutes", "1"], "not both"),
+        (["--loss", "sure"], "--data"),
+        (["--init", "denoise", "--width", "3"], "another network"),
+    ],
+)
+def test_bad_settings_get_one_line(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    run = CliRunner().invoke(main, arguments)
+    assert run.exit_code == 1 and message in run.stderr and run.stderr.count("\n") == 1
+    assert not list(tmp_path.iterdir())
+
+
+TWO_DEVICES = """
+import sys, numpy as np, tensorflow as tf, tfunroll
+(cpu,) = tf.config.list_physical_devices("CPU")
+tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
+strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+tfunroll.fit(list(np.load("images.npy")), steps=60, out="run", strategy=strategy, **{options})
+"""
+
+
+def test_two_replicas_make_the_same_updates_as_one(trained, images, tmp_path):
+    np.save(tmp_path / "images.npy", images)
+    script = TWO_DEVICES.format(options=SMALL)
+    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+    mirrored = tfunroll.load_model(tmp_path / "run")
+    for ours, theirs in zip(mirrored.get_weights(), trained.get_weights(), strict=True):
+        np.testing.assert_allclose(ours, theirs, atol=2e-3)

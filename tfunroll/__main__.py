@@ -1,0 +1,3 @@
+from tfunroll.cli import main
+
+main(prog_name="tfunroll")

@@ -1,0 +1,24 @@
+"""tfunroll models"""
+
+import json
+from dataclasses import asdict
+
+import click
+
+from tfunroll.cli.conventions import Command
+
+
+@click.command(cls=Command)
+@click.option("--json", "as_json", is_flag=True, help="Print the whole cards as JSON.")
+def models(as_json: bool) -> None:
+    """List the shipped models, with their data and its terms."""
+    from tfunroll.models.card import read_card, shipped_folders
+
+    cards = {name: read_card(folder) for name, folder in shipped_folders().items()}
+    if as_json:
+        click.echo(json.dumps({name: asdict(card) for name, card in cards.items()}, indent=2))
+        return
+    for name, card in cards.items():
+        click.echo(f"{name}\n  data   {card.data['name']}\n  terms  {card.data['terms']}")
+        for where, scores in card.scores.items():
+            click.echo(f"  score  {scores['psnr']:.2f} dB at σ = {scores['sigma']:g} ({where})")

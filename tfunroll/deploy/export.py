@@ -1,0 +1,27 @@
+"""Writing SavedModels in the versioned layout that TF-Serving reads."""
+
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfunroll.deploy.signatures import DENOISE_INPUTS, denoise_signature
+from tfunroll.io import atomic_path
+from tfunroll.layers.precision import forced_precision
+from tfunroll.models.unrolled import UnrolledNetwork
+
+
+def export(network: UnrolledNetwork, folder: Path) -> Path:
+    """Write `network` in float32 to the next integer-named subfolder, and return that."""
+    versions = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
+    target = folder / str(max(versions, default=0) + 1)
+    # The server's processor may lack the bfloat16 that this one has.
+    with forced_precision("float32"):
+        portable = UnrolledNetwork(network.architecture)
+    portable.set_weights(network.get_weights())
+
+    module = tf.Module()
+    module.weights = [weight.value for weight in portable.weights]
+    module.serve = tf.function(denoise_signature(portable), DENOISE_INPUTS, autograph=False)
+    with atomic_path(target) as draft:
+        tf.saved_model.save(module, str(draft), signatures={"serving_default": module.serve})
+    return target

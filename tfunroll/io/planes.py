@@ -1,0 +1,115 @@
+"""From arrays and files to planes: the grey or RGB images that a network restores."""
+
+import hashlib
+import math
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io.images import list_images, read_image
+from tfunroll.io.picture import MAX_PIXELS
+from tfunroll.types import Array
+
+Source = Path | Array
+"""An image file, or an image in memory."""
+Collection = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | Array]
+"""A folder, a file, or several files and arrays."""
+
+MAX_CHANNELS = 4
+LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
+
+
+def as_stack(image: Array, channel_axis: int | None = None, stack_axis: int | None = None) -> Array:
+    """A view of `image` as (planes, height, width, channels); writing to it writes to `image`."""
+    if channel_axis is None and image.ndim == 3 + (stack_axis is not None):
+        last_is_stack = stack_axis is not None and stack_axis % image.ndim == image.ndim - 1
+        channel_axis = -2 if last_is_stack else -1
+        if image.shape[channel_axis] > MAX_CHANNELS:
+            raise InputError(
+                f"shape {image.shape} is ambiguous: name its channel_axis or its stack_axis"
+            )
+    named = {0: stack_axis, -1: channel_axis}
+    moves = {place: axis for place, axis in named.items() if axis is not None}
+    valid = {axis % image.ndim for axis in moves.values() if -image.ndim <= axis < image.ndim}
+    if image.ndim != 2 + len(moves) or len(valid) != len(moves):
+        raise InputError(
+            f"expected an image of shape (height, width) or (height, width, channels), not "
+            f"{image.shape} with channel_axis={channel_axis} and stack_axis={stack_axis}"
+        )
+    moved = np.moveaxis(image, list(moves.values()), list(moves))
+    return np.expand_dims(moved, [place for place in named if place not in moves])
+
+
+def check_pixels(image: Array) -> None:
+    if image.dtype.kind not in "iuf":
+        raise InputError(f"expected integer or floating-point pixels, not {image.dtype}")
+    if not 0 < image.size <= MAX_PIXELS:
+        raise InputError(f"the image has {image.size:,} samples; expected 1 to {MAX_PIXELS:,}")
+    if not np.isfinite([image.min(), image.max()]).all():
+        raise InputError("the image has NaN or infinite pixels")
+
+
+def check_sigma(sigma: float | None) -> None:
+    if sigma is not None and not 0 <= sigma < math.inf:
+        raise InputError(f"sigma must be zero or a positive number, not {sigma}")
+
+
+def channel_groups(channels: int) -> list[slice]:
+    """The channels restored together: the first three of three or four, and any other alone."""
+    colour = 3 if channels in (3, 4) else 0
+    return [slice(0, 3)] * bool(colour) + [slice(at, at + 1) for at in range(colour, channels)]
+
+
+def split_planes(stack: Array) -> list[Array]:
+    """Views of a stack's planes, each (height, width, 1 or 3)."""
+    return [page[..., group] for page in stack for group in channel_groups(stack.shape[-1])]
+
+
+def read_planes(source: Source) -> list[Array]:
+    if isinstance(source, Path):
+        return split_planes(read_image(source).pixels)
+    check_pixels(source)
+    return split_planes(as_stack(source))
+
+
+def list_sources(collection: Collection) -> list[Source]:
+    if isinstance(collection, str | os.PathLike):
+        path = Path(collection)
+        if not path.exists():
+            raise InputError(f"{path}: no such file or folder")
+        return list(list_images(path)) if path.is_dir() else [path]
+    if len(collection) == 0:
+        raise InputError("there are no images")
+    return [item if isinstance(item, np.ndarray) else Path(item) for item in collection]
+
+
+def to_grey(images: Array) -> Array:
+    """BT.601 luma, as a last axis of length 1."""
+    return images @ LUMA if images.shape[-1] == 3 else images
+
+
+def to_255(plane: Array) -> Array:
+    """The scale on which simulated noise is stated: 8-bit values, or else the plane's own range."""
+    if plane.dtype == np.uint8:
+        return plane
+    shifted = plane.astype(np.float64) - plane.min()
+    return (shifted * (255 / (shifted.max() or 1))).astype(np.float32)
+
+
+def centre_crop(plane: Array, side: int) -> Array:
+    top, left = (max(length - side, 0) // 2 for length in plane.shape[:2])
+    return plane[top : top + side, left : left + side]
+
+
+def as_float(plane: Array) -> Array:
+    """float32, with grey that was saved as RGB back in one channel: its noise is a single draw."""
+    grey = (plane[..., 1:] == plane[..., :1]).all()
+    return (plane[..., :1] if grey else plane).astype(np.float32)
+
+
+def fingerprint(plane: Array) -> str:
+    """Recognises a plane again, whatever its type, and reveals nothing of it."""
+    return hashlib.sha256(as_float(plane).tobytes()).hexdigest()[:12]

@@ -1,0 +1,99 @@
+"""A learned, overcomplete transform whose coefficients are shrunk."""
+
+from typing import Any
+
+import keras
+import numpy as np
+from keras import ops
+
+from tfunroll.layers.convolution import MatrixConvolution
+from tfunroll.types import Array, Shape, Tensor
+
+
+class FilterBank(keras.layers.Layer):
+    """Strided zero-mean filters A over one channel, and the share g of each response that is noise.
+
+    The noise is Aᵀ(g ⊙ Ax), averaged over overlapping windows. A starts as the lowest frequencies
+    of the DCT and g as a Wiener-like function of energy, so an untrained bank already denoises.
+    The transform stays in float32: bfloat16 would round bright pixels by as much as their noise.
+    """
+
+    def __init__(
+        self, size: int, stride: int, filters: int, width: int, policy: str, **kwargs: Any
+    ) -> None:
+        super().__init__(autocast=False, **kwargs)
+        self.size = size
+        self.stride = stride
+        self.filters = filters
+        self.margin = (size - stride) // 2
+        self.encode = MatrixConvolution(width, 1, gain=0.6, use_bias=True, dtype=policy)
+        self.decode = MatrixConvolution(filters, 1, gain=0.2, use_bias=True, dtype=policy)
+
+    def build(self, plane_shape: Shape) -> None:
+        self.transform = self.add_weight(
+            name="transform",
+            shape=(self.size, self.size, 1, self.filters),
+            initializer="zeros",
+        )
+        self.transform.assign(_lowest_cosines(self.size, self.filters))
+        self.slope = self.add_weight(
+            name="slope", shape=(self.filters,), initializer=keras.initializers.Constant(-0.5)
+        )
+        self.encode.build((None, None, None, self.filters))
+        self.decode.build((None, None, None, self.encode.filters))
+        # A complete bank starts by removing most of the noise, and a partial one adds little.
+        complete = self.filters == self.size**2
+        self.decode.bias.assign(np.full(self.filters, 1.0 if complete else -1.0))
+
+    def call(self, plane: Tensor) -> tuple[Tensor, Tensor]:
+        """The responses to a plane whose sides divide by the stride, and their log energies."""
+        margins = (self.margin, self.margin)
+        phases = ops.space_to_depth(mirror(plane, margins, margins), self.stride)
+        responses = ops.conv(phases, self._kernel())
+        return responses, ops.log(1 + ops.square(responses))
+
+    def noise(self, responses: Tensor, energies: Tensor, features: Tensor) -> Tensor:
+        """The noise in the plane, given features that have seen its surroundings."""
+        context = ops.cast(self.decode(features), responses.dtype)
+        share = ops.sigmoid(context + energies * self.slope)
+        summed = ops.depth_to_space(
+            ops.conv_transpose(share * responses, self._kernel()), self.stride
+        )
+        summed = summed[:, self.margin : -self.margin, self.margin : -self.margin]
+        _, height, width, _ = ops.shape(summed)
+        return summed / (self._windows(height)[:, None, None] * self._windows(width)[:, None])
+
+    def _kernel(self) -> Tensor:
+        """The filters in polyphase form: oneDNN is very slow on wide kernels over one channel."""
+        centred = self.transform - ops.mean(self.transform, axis=(0, 1), keepdims=True)
+        taps = self.size // self.stride
+        split = ops.reshape(centred, (taps, self.stride, taps, self.stride, self.filters))
+        return ops.reshape(ops.transpose(split, (0, 2, 1, 3, 4)), (taps, taps, -1, self.filters))
+
+    def _windows(self, length: Tensor) -> Tensor:
+        """How many windows cover each pixel along one side."""
+        position = ops.arange(length, dtype="int32") + self.margin
+        last = ops.minimum(position // self.stride, length // self.stride - 1)
+        first = ops.maximum((position - self.size) // self.stride + 1, 0)
+        return ops.cast(last - first + 1, self.compute_dtype)
+
+
+def mirror(images: Tensor, rows: tuple[Tensor, Tensor], columns: tuple[Tensor, Tensor]) -> Tensor:
+    """Pad by reflection. Unlike `ops.pad`, this takes margins wider than the image."""
+    for axis, (before, after) in ((1, rows), (2, columns)):
+        length = ops.shape(images)[axis]
+        period = ops.maximum(2 * length - 2, 1)
+        phase = ops.mod(ops.arange(-before, length + after, dtype="int32"), period)
+        images = ops.take(images, ops.minimum(phase, period - phase), axis=axis)
+    return images
+
+
+def _lowest_cosines(size: int, count: int) -> Array:
+    """Orthonormal DCT filters by rising frequency, without the constant one."""
+    index = np.arange(size)
+    cosines = np.cos(np.pi * np.outer(index + 0.5, index) / size)
+    cosines /= np.linalg.norm(cosines, axis=0)
+    filters = np.einsum("iu,jv->ijuv", cosines, cosines).reshape(size, size, 1, -1)
+    order = np.argsort(np.add.outer(index**2, index**2), axis=None, kind="stable")
+    # A count of size² keeps the channels a multiple of the vector width; it repeats one filter.
+    return filters[..., np.resize(order[1:], count)]

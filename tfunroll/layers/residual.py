@@ -1,0 +1,76 @@
+"""The proximal block of Mardani et al."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from tfunroll.types import Shape, Tensor
+
+
+@keras.saving.register_keras_serializable(package="tfunroll")
+class ResidualProx(keras.layers.Layer):
+    """A 3x3 convolution, residual blocks of two (3x3, batch norm, ReLU) stages, and a 1x1 back.
+
+    From Mardani et al., "Degrees of Freedom Analysis of Unrolled Neural Networks". Iterations see
+    differently distributed inputs, so a block that serves several keeps statistics for each.
+    """
+
+    def __init__(
+        self, width: int = 128, blocks: int = 2, iterations: int = 1, **kwargs: Any
+    ) -> None:
+        super().__init__(**kwargs)
+        self.width = width
+        self.blocks = blocks
+        self.iterations = iterations
+
+    @property
+    def radius(self) -> int:
+        """How far one input pixel reaches into the output."""
+        return 1 + 2 * self.blocks
+
+    def build(self, image_shape: Shape) -> None:
+        self.lift = keras.layers.Conv2D(self.width, 3, padding="same")
+        self.stages = [_Stage(self.width, self.iterations) for _ in range(2 * self.blocks)]
+        self.project = keras.layers.Conv2D(image_shape[-1], 1)
+        self.lift.build(image_shape)
+        for layer in [*self.stages, self.project]:
+            layer.build((*image_shape[:-1], self.width))
+
+    def call(
+        self, image: Tensor, memory: Tensor = None, iteration: int = 0, training: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """The new estimate and the last features. This block makes no use of `memory`."""
+        features = self.lift(image)
+        for first, second in zip(self.stages[::2], self.stages[1::2], strict=True):
+            branch = first(features, iteration=iteration, training=training)
+            features = features + second(branch, iteration=iteration, training=training)
+        return self.project(features), features
+
+    def get_config(self) -> dict[str, Any]:
+        settings = {"width": self.width, "blocks": self.blocks, "iterations": self.iterations}
+        return super().get_config() | settings
+
+
+class _Stage(keras.layers.Layer):
+    """Convolution, normalisation and ReLU: shared weights, with statistics for each iteration."""
+
+    def __init__(self, width: int, iterations: int) -> None:
+        super().__init__()
+        self.convolution = keras.layers.Conv2D(width, 3, padding="same", use_bias=False)
+        self.statistics = [
+            keras.layers.BatchNormalization(
+                momentum=0.9, center=False, scale=False, synchronized=True
+            )
+            for _ in range(iterations)
+        ]
+
+    def build(self, features_shape: Shape) -> None:
+        for layer in [self.convolution, *self.statistics]:
+            layer.build(features_shape)
+        self.gain = self.add_weight(name="gain", shape=features_shape[-1:], initializer="ones")
+        self.bias = self.add_weight(name="bias", shape=features_shape[-1:], initializer="zeros")
+
+    def call(self, features: Tensor, iteration: int, training: bool = False) -> Tensor:
+        normalised = self.statistics[iteration](self.convolution(features), training=training)
+        return ops.relu(normalised * self.gain + self.bias)

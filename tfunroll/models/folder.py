@@ -1,0 +1,36 @@
+"""The model folder: `model.keras` beside its card."""
+
+import os
+import zipfile
+from pathlib import Path
+
+import keras
+
+from tfunroll.errors import InputError
+from tfunroll.io import atomic_path
+from tfunroll.models.card import Card, find_folder, read_card, write_card
+from tfunroll.models.unrolled import UnrolledNetwork
+
+MODEL_FILE = "model.keras"
+
+
+def load_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
+    """Load a shipped model by name, or a model folder, in Keras's safe mode."""
+    folder = find_folder(model)
+    card, path = read_card(folder), folder / MODEL_FILE
+    try:
+        network = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
+    except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is missing, damaged or not a tfunroll model") from error
+    if not isinstance(network, UnrolledNetwork):
+        raise InputError(f"{path} is not a tfunroll model")
+    network.card, network.folder = card, folder
+    return network
+
+
+def save_model(network: UnrolledNetwork, card: Card, folder: Path) -> None:
+    """Write the model and then the card, whose presence marks the folder as finished."""
+    with atomic_path(folder / MODEL_FILE) as draft:
+        network.save(draft)
+    write_card(folder, card)
+    network.card, network.folder = card, folder

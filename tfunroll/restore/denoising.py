@@ -1,0 +1,163 @@
+"""`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
+
+import functools
+import math
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import get_args
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io.planes import (
+    as_float,
+    as_stack,
+    check_pixels,
+    check_sigma,
+    fingerprint,
+    split_planes,
+)
+from tfunroll.models.folder import load_model
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.restore.result import Result
+from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
+from tfunroll.risk.noise import Noise
+from tfunroll.risk.noise_estimation import Kind, estimate_noise, white_noise
+from tfunroll.risk.plane import Subject, assess, squared_distance
+from tfunroll.risk.report import Estimate, Refusal, Risk, peak_of, rounding_variance, summarise
+from tfunroll.risk.sensitivity import finite_difference
+from tfunroll.types import Array
+
+Model = UnrolledNetwork | str | os.PathLike[str] | None
+
+
+def denoise(
+    image: Array,
+    sigma: float | None = None,
+    model: Model = None,
+    *,
+    noise: Kind = "auto",
+    peak: float | None = None,
+    channel_axis: int | None = None,
+    stack_axis: int | None = None,
+) -> Result:
+    """Denoise an (H, W) or (H, W, C) image of any real type, size and units.
+
+    `sigma` is the standard deviation of white noise, in the image's units. Without it the noise is
+    estimated plane by plane, and so is its kind unless `noise` names it. `model` is a shipped
+    name, a model folder or a loaded model. `peak` is the white of PSNR, by default the integer
+    type's maximum, or 1 for floats. `channel_axis` and `stack_axis` describe other layouts.
+
+    >>> noisy = np.random.default_rng(0).normal(100, 10, (200, 300))
+    >>> result = denoise(noisy)
+    >>> round(result.sigma), bool(result.image.std() < 1)
+    (10, True)
+    """
+    image = np.array(image)  # A copy: the risk is computed later, when the caller's may differ.
+    check_pixels(image)
+    check_sigma(sigma)
+    if noise not in get_args(Kind):
+        raise InputError(f"noise must be one of {', '.join(get_args(Kind))}, not {noise!r}")
+    if sigma is not None and noise not in ("auto", "white"):
+        raise InputError(f"sigma describes white noise; leave it out for {noise} noise")
+    peak, rounding = peak_of(image, peak), rounding_variance(image)
+
+    def views(array: Array) -> list[Array]:
+        return _planes(*(as_stack(each, channel_axis, stack_axis) for each in (array, image)))
+
+    stored_planes = views(image)
+    network = resolve(model)
+    total_sigma = sigma and math.sqrt(sigma**2 + rounding)
+    planes = [_Plane.denoise(stored, total_sigma, noise, network) for stored in stored_planes]
+    restored = image.copy()
+    for plane, view in zip(planes, views(restored), strict=True):
+        if plane.noise.sigma:
+            view[...] = plane.in_stored_units()
+
+    def assess_planes() -> Risk:
+        error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
+        outcomes = [plane.assess(total_sigma, noise, network) for plane in planes]
+        rss = sum(plane.rss for plane in planes)
+        return summarise(outcomes, error_map, views(error_map), rss, peak, rounding)
+
+    noises = tuple(plane.noise for plane in planes)
+    if sigma is None:
+        sigma = math.sqrt(sum(each.sigma**2 for each in noises) / max(len(noises), 1))
+    return Result(restored, sigma, noises, assess_planes)
+
+
+def resolve(model: Model) -> UnrolledNetwork:
+    if isinstance(model, UnrolledNetwork):
+        return model
+    return _shipped() if model is None or model == REFERENCE_MODEL else load_model(model)
+
+
+@functools.cache
+def _shipped() -> UnrolledNetwork:
+    return load_model(REFERENCE_MODEL)
+
+
+def _planes(target: Array, image: Array) -> list[Array]:
+    """Views of `target` for each plane of `image` that is not constant, as alpha often is."""
+
+    def parts(view: Array, plane: Array) -> Iterator[Array]:
+        varying = [at for at in range(plane.shape[-1]) if np.any(plane[..., at] != plane[0, 0, at])]
+        if len(varying) == plane.shape[-1]:
+            yield view
+        else:
+            yield from (view[..., at : at + 1] for at in varying)
+
+    pairs = zip(split_planes(target), split_planes(image), strict=True)
+    return [part for view, plane in pairs for part in parts(view, plane)]
+
+
+@dataclass(frozen=True)
+class _Plane:
+    stored: Array
+    denoised: Array
+    noise: Noise
+
+    @classmethod
+    def denoise(
+        cls, stored: Array, sigma: float | None, kind: Kind, network: UnrolledNetwork
+    ) -> "_Plane":
+        noisy = as_float(stored)
+        noise = estimate_noise(noisy, kind) if sigma is None else white_noise(noisy, sigma)
+        return cls(stored, noise.remove(noisy, unit_denoiser(network)), noise)
+
+    @property
+    def rss(self) -> float:
+        return squared_distance(self.denoised, as_float(self.stored))
+
+    def in_stored_units(self) -> Array:
+        if not np.isfinite(self.denoised).all():
+            raise InputError("the result is not finite: the model is damaged or σ is absurd")
+        # Subtracting the noise keeps the digits of wide types that float32 drops.
+        removed = as_float(self.stored) - self.denoised
+        restored = self.stored - removed
+        if self.stored.dtype.kind == "f":
+            return restored
+        limits = np.iinfo(self.stored.dtype)
+        return np.clip(np.rint(restored, out=restored), limits.min, limits.max, out=restored)
+
+    def assess(
+        self, sigma: float | None, kind: Kind, network: UnrolledNetwork
+    ) -> Estimate | Refusal:
+        learned = network.card.data.get("noisy_pictures") if network.card else None
+        if learned and fingerprint(self.stored) in learned:
+            return Refusal("the model was trained on this picture's noise, which hides its error")
+        noisy = as_float(self.stored)
+        derivative = finite_difference(
+            lambda values: self.noise.remove(values, unit_denoiser(network)), noisy, self.denoised
+        )
+        calibrated = network if network.card and network.card.calibration else None
+
+        def reference() -> Reference:
+            chosen = calibrated or _shipped()
+            return Reference(unit_denoiser(chosen), calibration_of(chosen))
+
+        subject = Subject(noisy, self.denoised, derivative, bool(calibrated) and sigma is None)
+        found = self.noise if sigma is None else estimate_noise(noisy, kind)
+        return assess(subject, found, sigma, reference)

@@ -1,0 +1,25 @@
+"""What restoring returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from tfunroll.risk.noise import Noise
+from tfunroll.risk.report import Risk
+from tfunroll.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class Result:
+    image: Array = field(repr=False)
+    """The restored image, in the input's shape, type and units."""
+    sigma: float
+    """The noise level as given or as estimated, in the input's units; the RMS over all planes."""
+    noise: tuple[Noise, ...]
+    """The noise that was removed from each plane."""
+    _assess: Callable[[], Risk] = field(repr=False)
+
+    @cached_property
+    def risk(self) -> Risk:
+        """The error of `image`, estimated without ground truth on first use."""
+        return self._assess()

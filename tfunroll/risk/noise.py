@@ -1,0 +1,146 @@
+"""Kinds of noise. Each maps a plane to one with white noise of unit variance, and back."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import scipy.ndimage
+
+from tfunroll.risk.clipping import REACH, undo_clipping
+from tfunroll.types import Array
+
+Denoiser = Callable[[Array], Array]
+"""Maps a (height, width, channels) float32 plane to another."""
+
+
+@dataclass(frozen=True, eq=False)
+class Noise(ABC):
+    kind: ClassVar[str]
+    description: ClassVar[str]
+    sigma: float
+    """The RMS noise of a sample, in the plane's units."""
+    low: float = field(default=-math.inf, kw_only=True)
+    high: float = field(default=math.inf, kw_only=True)
+    """The values at which the plane was clipped."""
+    tilt: float = field(default=1.0, kw_only=True)
+    """The flattest regions' power at middle frequencies over that at high ones; 1 if white."""
+    doubt: str | None = field(default=None, kw_only=True)
+    """Why no error estimate can rest on this description, if that is so."""
+
+    @abstractmethod
+    def whiten(self, plane: Array) -> Array: ...
+
+    @abstractmethod
+    def unwhiten(self, denoised: Array) -> Array: ...
+
+    @abstractmethod
+    def weigh(self, values: Array, estimate: Array, power: float) -> Array:
+        """Σ^power · values, where Σ is the covariance of the noise on the image `estimate`."""
+
+    def scaled(self, factor: float) -> Self:
+        """The same noise, `factor` times as strong."""
+        return replace(self, sigma=self.sigma * factor)
+
+    @property
+    def clipped(self) -> bool:
+        return math.isfinite(self.low) or math.isfinite(self.high)
+
+    def remove(self, plane: Array, unit_denoiser: Denoiser) -> Array:
+        """Denoise with a denoiser of white noise whose σ is 1."""
+        return self.unwhiten(unit_denoiser(self.whiten(plane))) if self.sigma else plane
+
+    def intact(self, plane: Array) -> Array:
+        """Which samples have the full noise: those neither blank nor near a clipping bound."""
+        intact = np.ones(plane.shape, bool)
+        repeats = (plane[1:, 1:] == plane[1:, :-1]) & (plane[1:, 1:] == plane[:-1, 1:])
+        if repeats.any():
+            blank = scipy.ndimage.minimum_filter(repeats, (4, 4, 1))
+            intact[1:, 1:] = ~scipy.ndimage.maximum_filter(blank, (7, 7, 1))
+        if self.clipped:
+            local = scipy.ndimage.uniform_filter(plane, (7, 7, 1))
+            room = np.minimum(local - self.low, self.high - local)
+            intact &= room > REACH * self.weigh(np.ones_like(plane), local, 0.5)
+        return intact
+
+
+@dataclass(frozen=True, eq=False)
+class WhiteNoise(Noise):
+    """Independent Gaussian noise of one level."""
+
+    kind = "white"
+    description = "white noise"
+
+    def whiten(self, plane: Array) -> Array:
+        return plane / np.float32(self.sigma)
+
+    def unwhiten(self, denoised: Array) -> Array:
+        denoised = denoised * np.float32(self.sigma)
+        if self.clipped:
+            # In strips, to keep the temporaries of a large picture small.
+            for strip in np.array_split(denoised, 1 + denoised.size // 2**21):
+                strip[:] = undo_clipping(strip, self.sigma, self.low, self.high)
+        return denoised
+
+    def weigh(self, values: Array, estimate: Array, power: float) -> Array:
+        return values * np.float32(self.sigma ** (2 * power))
+
+
+@dataclass(frozen=True, eq=False)
+class PoissonNoise(Noise):
+    """Photon and read-out noise, of variance gain·x + offset.
+
+    It is whitened by the generalised Anscombe transform, and mapped back by the closed-form
+    unbiased inverse of Mäkitalo and Foi.
+    """
+
+    kind = "poisson"
+    description = "Poisson–Gaussian noise"
+    gain: float
+    offset: float
+
+    def whiten(self, plane: Array) -> Array:
+        return 2 * np.sqrt(np.maximum(self._counts(plane) + 3 / 8, 0))
+
+    def unwhiten(self, denoised: Array) -> Array:
+        root = math.sqrt(1.5)
+        z = np.maximum(denoised, root)
+        counts = z**2 / 4 - 1 / 8 + (root / 4 + (5 * root / (8 * z) - 11 / 8) / z) / z
+        return counts * self.gain - self.offset / self.gain
+
+    def weigh(self, values: Array, estimate: Array, power: float) -> Array:
+        return values * self.gain ** (2 * power) * np.maximum(self._counts(estimate), 0.1) ** power
+
+    def scaled(self, factor: float) -> Self:
+        variances = {"gain": self.gain * factor**2, "offset": self.offset * factor**2}
+        return replace(super().scaled(factor), **variances)
+
+    def _counts(self, plane: Array) -> Array:
+        return (plane + self.offset / self.gain) / self.gain
+
+
+@dataclass(frozen=True, eq=False)
+class CorrelatedNoise(Noise):
+    """Noise that differs between channels or is shared by them, and perhaps by nearby pixels.
+
+    Noise that nearby pixels share is removed as white noise of the same power at the middle
+    frequencies, where most of it lies.
+    """
+
+    kind = "correlated"
+    description = "correlated noise"
+    covariance: Array
+    """(channels, channels): that of the white noise that stands in for it, divided by sigma²."""
+
+    def whiten(self, plane: Array) -> Array:
+        return self.weigh(plane, plane, -0.5)
+
+    def unwhiten(self, denoised: Array) -> Array:
+        return self.weigh(denoised, denoised, 0.5)
+
+    def weigh(self, values: Array, estimate: Array, power: float) -> Array:
+        variances, axes = np.linalg.eigh(self.covariance * self.sigma**2)
+        variances = np.maximum(variances, 1e-6 * variances.max())
+        return values @ (axes * variances**power @ axes.T).astype(np.float32)

@@ -1,0 +1,120 @@
+"""The estimated error of a result, put together from those of its planes."""
+
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.types import Array
+
+Z_95 = 1.96
+
+
+@dataclass(frozen=True, eq=False)
+class Risk:
+    """Figures that the assumptions do not support are None, and `reason` says why."""
+
+    rmse: float | None = None
+    psnr: float | None = None
+    interval: tuple[float, float] | None = None
+    """The 95% interval of `psnr`, in dB. Its upper end is infinite if zero error is plausible."""
+    error_map: Array | None = field(default=None, repr=False)
+    """The RMS error near each pixel, in the image's shape and units."""
+    rss: float | None = None
+    """‖result − input‖²."""
+    dof: float | None = None
+    """The degrees of freedom: the trace of ∂result/∂input."""
+    measurement_rmse: float | None = None
+    """The error as the measurement sees it, which for denoising is `rmse`."""
+    sigma: float | None = None
+    """The noise level that the figures rest on."""
+    method: str | None = None
+    reason: str | None = None
+    """Why figures are missing, or why SURE was not used although σ was given."""
+
+
+@dataclass(frozen=True, eq=False)
+class Estimate:
+    """The mean squared error of one plane."""
+
+    method: str
+    mse: float
+    variance: float
+    """The variance of `mse` that averages out over planes."""
+    spread: float
+    """The standard deviation of log `mse` that similar planes share."""
+    squared_error: Array
+    """The local error, up to a factor."""
+    dof: float
+    sigma: float
+    remark: str | None = None
+
+
+@dataclass(frozen=True)
+class Refusal:
+    reason: str
+
+
+def peak_of(image: Array, peak: float | None) -> float:
+    if peak is None:
+        return float(np.iinfo(image.dtype).max) if image.dtype.kind in "iu" else 1.0
+    if not 0 < peak < math.inf:
+        raise InputError(f"peak must be a positive number, not {peak}")
+    return peak
+
+
+def rounding_variance(image: Array) -> float:
+    """What storing as integers adds to the noise of an input, and to the error of an output."""
+    return 1 / 12 if image.dtype.kind in "iu" else 0.0
+
+
+def decibels(peak: float, mse: float) -> float:
+    return 10 * math.log10(peak**2 / mse) if mse > 0 else math.inf
+
+
+def summarise(
+    outcomes: list[Estimate | Refusal],
+    error_map: Array,
+    map_planes: list[Array],
+    rss: float,
+    peak: float,
+    rounding: float = 0.0,
+) -> Risk:
+    """Combine planes. `map_planes` are views of `error_map`, one per outcome, to be filled in."""
+    estimates = [outcome for outcome in outcomes if isinstance(outcome, Estimate)]
+    if reasons := [outcome.reason for outcome in outcomes if isinstance(outcome, Refusal)]:
+        scope = f" (in {len(reasons)} of {len(outcomes)} planes)" if estimates else ""
+        return Risk(rss=rss, reason=reasons[0] + scope)
+    if not estimates:
+        return Risk(rss=rss, reason="the picture is blank")
+
+    sizes = np.array([plane.size for plane in map_planes])
+    shares = sizes / sizes.sum()
+    mses, variances, spreads, sigmas = np.array(
+        [(plane.mse, plane.variance, plane.spread, plane.sigma) for plane in estimates]
+    ).T
+    mse, dof = float(shares @ mses), sum(estimate.dof for estimate in estimates)
+    margin = Z_95 * math.sqrt(shares**2 @ variances)
+    if mse <= margin / 2:
+        return Risk(rss=rss, dof=dof, reason="the error is too small to measure in so few pixels")
+
+    for estimate, plane in zip(estimates, map_planes, strict=True):
+        level = estimate.mse if estimate.mse > 0 else mse
+        local = estimate.squared_error / (estimate.squared_error.mean() or 1)
+        plane[...] = np.sqrt(level * local + rounding)
+    widening = math.exp(Z_95 * (shares * mses) @ spreads / mse)
+    worst, best = (mse + margin) * widening + rounding, (mse - margin) / widening + rounding
+    mse += rounding
+    return Risk(
+        rmse=math.sqrt(mse),
+        psnr=decibels(peak, mse),
+        interval=(decibels(peak, worst), decibels(peak, best)),
+        error_map=error_map,
+        rss=rss,
+        dof=dof,
+        measurement_rmse=math.sqrt(mse),
+        sigma=math.sqrt(shares @ sigmas**2),
+        method=" and ".join(dict.fromkeys(estimate.method for estimate in estimates)),
+        reason=next((estimate.remark for estimate in estimates if estimate.remark), None),
+    )

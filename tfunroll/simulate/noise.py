@@ -1,0 +1,18 @@
+"""Noise for training and evaluation. It is never clipped or rounded."""
+
+from collections.abc import Callable
+
+import keras
+from keras import ops
+
+from tfunroll.types import Tensor
+
+Normal = Callable[[Tensor], Tensor]
+"""Draws standard normal numbers of a given shape."""
+
+
+def add_noise(images: Tensor, sigma: Tensor, normal: Normal = keras.random.normal) -> Tensor:
+    """Add white Gaussian noise to (batch, height, width, channels), with one σ or one per image."""
+    images = ops.convert_to_tensor(images, "float32")
+    sigma = ops.reshape(ops.cast(sigma, "float32"), (-1, 1, 1, 1))
+    return images + sigma * ops.cast(normal(ops.shape(images)), "float32")

@@ -1,0 +1,117 @@
+"""The images of a training run: which train, which validate, and how they are read."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io.planes import Source, centre_crop, read_planes
+from tfunroll.types import Array
+
+CACHE_BYTES = 512 << 20
+VALIDATION_PLANES = 32
+VALIDATION_SIDE = 1024
+FEW_IMAGES = 8
+"""With fewer images than this, validation takes a strip of each in place of whole ones."""
+
+log = logging.getLogger(__name__)
+
+
+class Corpus:
+    """Training planes, read on demand and cached while they fit, and validation planes in memory.
+
+    `prepare` turns a plane as stored into what patches are cut from, or refuses it.
+    """
+
+    def __init__(
+        self, sources: list[Source], validation: list[Source] | None, prepare: Callable[..., Array]
+    ) -> None:
+        self._prepare = prepare
+        self._cache: dict[int, list[Array]] = {}
+        self._cached_bytes = 0
+        self._lock = threading.Lock()
+        self._strips = validation is None and len(sources) < FEW_IMAGES
+        if validation is None and not self._strips:
+            # The same images are held out whatever the run's seed, so that scores compare.
+            shuffled = np.random.default_rng(0).permutation(len(sources))
+            held = set(shuffled[: np.clip(len(sources) // 10, 1, 16)])
+            validation = [sources[index] for index in sorted(held)]
+            sources = [source for index, source in enumerate(sources) if index not in held]
+        self.sources = sources
+        self._failures: list[str] = []
+        self._starting = True
+
+        self.sample = list(islice(filter(None, map(self._training, self._spread())), 16))
+        """The planes of a few files from all over the collection."""
+        if validation is None:
+            held_out = (plane[_strip_start(plane) :] for plane in self._planes(sources))
+        else:
+            held_out = self._planes(validation)
+        self.validation = [
+            centre_crop(plane, VALIDATION_SIDE).copy()
+            for plane in islice(held_out, VALIDATION_PLANES)
+        ]
+        if not self.sample or not self.validation:
+            raise InputError(f"no usable image: {self._failures[0]}")
+        self._starting = False
+        for failure in dict.fromkeys(self._failures):
+            log.warning("skipped %s", failure)
+
+    def __len__(self) -> int:
+        return len(self.sources)
+
+    @property
+    def has_colour(self) -> bool:
+        return any(plane.shape[-1] >= 3 for planes in self.sample for plane in planes)
+
+    def read(self, indices: Iterable[int]) -> Iterator[list[Array]]:
+        """The planes of each file, in order; none for a file that cannot be used."""
+        pending = iter(indices)
+        with ThreadPoolExecutor(4) as pool:
+            # A few at a time, since finished results would otherwise pile up in memory.
+            while chunk := list(islice(pending, 4)):
+                yield from pool.map(self._training, chunk)
+
+    def _spread(self) -> Array:
+        return np.random.default_rng(0).permutation(len(self))
+
+    def _training(self, index: int) -> list[Array]:
+        if index in self._cache:
+            return self._cache[index]
+        planes = list(self._planes([self.sources[index]]))
+        if self._strips:
+            planes = [plane[: _strip_start(plane)] for plane in planes]
+        size = sum(plane.nbytes for plane in planes)
+        with self._lock:
+            if self._cached_bytes + size <= CACHE_BYTES or not planes:
+                self._cache[index] = planes
+                self._cached_bytes += size
+        return planes
+
+    def _planes(self, sources: list[Source]) -> Iterator[Array]:
+        for source in sources:
+            try:
+                yield from [self._prepare(plane) for plane in _large_enough(source)]
+            except InputError as error:
+                name = str(source) if isinstance(source, Path) else "an array"
+                failure = str(error) if name in str(error) else f"{name}: {error}"
+                if self._starting:
+                    self._failures.append(failure)
+                else:
+                    log.warning("skipped %s", failure)
+
+
+def _large_enough(source: Source) -> list[Array]:
+    planes = read_planes(source)
+    if min(planes[0].shape[:2]) < 16:
+        raise InputError("training needs at least 16x16 pixels")
+    return planes
+
+
+def _strip_start(plane: Array) -> int:
+    return len(plane) * 4 // 5

@@ -1,0 +1,97 @@
+"""Validation during training, and what TensorBoard shows."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfunroll.io.planes import centre_crop
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.risk.probes import divergence
+from tfunroll.training.objective import Objective
+from tfunroll.training.patches import stateless_normal
+from tfunroll.types import Array
+
+CROP_PIXELS = 8 * 128**2
+
+
+class Monitor:
+    """Scores a network on fixed crops of the validation planes, with fixed noise."""
+
+    def __init__(
+        self, network: UnrolledNetwork, objective: Objective, planes: list[Array], logs: Path
+    ) -> None:
+        self.network = network
+        self.objective = objective
+        self.writer = tf.summary.create_file_writer(str(logs))
+        crops = tf.constant(_crops(planes), tf.float32)
+        self.example = objective.example(crops, stateless_normal(0, -1), validating=True)
+
+    def record(self, step: int, scalars: dict[str, float]) -> None:
+        with self.writer.as_default(step):
+            for name, value in scalars.items():
+                tf.summary.scalar(name, value)
+
+    def validate(self, step: int) -> dict[str, float]:
+        """Log and return the scores. Errors are per sample, and DOF is a share of the samples."""
+        noisy, sigma = self.example["measurement"], self.example["sigma"]
+        iterates, dofs, losses = self._measure()
+        dof = float(np.sum(dofs)) / np.size(noisy)
+        rss, variance = float(np.mean((iterates[-1] - noisy) ** 2)), float(np.mean(sigma**2))
+        scores = {
+            "loss/validation": float(np.mean(losses)),
+            "risk/sure": rss - variance + 2 * variance * dof,
+            "risk/rss": rss,
+            "risk/dof": dof,
+        }
+        if "clean" in self.example:
+            mse = np.mean((iterates[-1] - self.example["clean"]) ** 2, axis=(1, 2, 3))
+            scores |= {"risk/mse": mse.mean(), "psnr": np.mean(10 * np.log10(255**2 / mse))}
+        for number, layer in enumerate(self.network.steps, 1):
+            scores[f"alpha/{number}"] = float(layer.alpha)
+        self.record(step, scores)
+        self._show(step, iterates)
+        return scores
+
+    def close(self) -> None:
+        self.writer.close()
+
+    @tf.function(autograph=False)
+    def _measure(self) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
+        iterates = []
+
+        def denoise(images: tf.Tensor) -> tf.Tensor:
+            iterates.extend(self.network.unroll(images, self.example["sigma"]))
+            return iterates[-1]
+
+        dofs = divergence(denoise, self.example["measurement"])
+        return iterates, dofs, self.objective.loss(self.network, self.example, training=False)
+
+    def _show(self, step: int, iterates: list[tf.Tensor]) -> None:
+        noisy = self.example["measurement"]
+        reference = self.example.get("clean", noisy)
+        low, high = np.min(reference), np.max(reference)
+        pictures = {"input": noisy} | {f"iteration {t}": x for t, x in enumerate(iterates, 1)}
+        difference = (iterates[-1] - reference) / (6 * self.example["sigma"][0]) + 0.5
+        with self.writer.as_default(step):
+            for name, images in pictures.items():
+                tf.summary.image(f"pictures/{name}", (images - low) / ((high - low) or 1))
+            name = "error" if "clean" in self.example else "removed noise"
+            tf.summary.image(f"pictures/{name}", difference)
+        self.writer.flush()
+
+
+def _crops(planes: list[Array]) -> Array:
+    """One batch of square crops: the centres of many planes, or tiles that cover a few."""
+    alike = [plane for plane in planes if plane.shape[-1] == planes[0].shape[-1]]
+    side = min(128, *(min(plane.shape[:2]) for plane in alike))
+    count = CROP_PIXELS // side**2
+    if len(alike) >= count:
+        return np.array([centre_crop(plane, side) for plane in alike[:count]])
+    tiles = [
+        plane[top : top + side, left : left + side]
+        for plane in alike
+        for top in range(0, plane.shape[0] - side + 1, side)
+        for left in range(0, plane.shape[1] - side + 1, side)
+    ]
+    return np.array(tiles[:: max(1, len(tiles) // count)][:count])

@@ -1,0 +1,30 @@
+"""What the pipeline and the loop need to know about a way of learning."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.simulate.noise import Normal
+from tfunroll.types import Array, Tensor
+
+Example = dict[str, Tensor]
+"""A batch: `measurement` and `sigma` for the network, and whatever the loss compares with."""
+
+
+class Objective(ABC):
+    @abstractmethod
+    def prepare(self, plane: Array) -> Array:
+        """A plane as stored, made ready to cut patches from. Raises InputError to refuse it."""
+
+    def augment(self, patches: Array, rng: np.random.Generator) -> Array:
+        """Vary a batch of patches, beyond the flips and turns that all patches get."""
+        return patches
+
+    @abstractmethod
+    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
+        """A training batch from patches. All randomness comes from `normal`."""
+
+    @abstractmethod
+    def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
+        """One loss per patch."""

@@ -1,0 +1,62 @@
+"""How a network is trained, and the named choices."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """The defaults are the fast preset's."""
+
+    optimizer: Literal["muon", "adam"] = "muon"
+    learning_rate: float = 4e-3
+    schedule: Literal["linear", "drop"] = "linear"
+    batch_size: int = 4
+    patch_size: int = 48
+    samples: int | None = None
+    """Train on this many fixed patches, without augmentation. None draws fresh ones."""
+    epochs: int | None = None
+    """Passes over a full set of `samples`, when no other length is given."""
+    sigma: float | None = None
+    """The noise level. None means every level for clean data, and an estimate for noisy data."""
+    keep_best: bool = True
+    """Finish with the weights that validated best, in place of the last ones."""
+
+    def rate(self, step: int, progress: float) -> float:
+        """The learning rate at a step, when a fraction `progress` of the run is over."""
+        if self.schedule == "drop":
+            return self.learning_rate / (10 if progress >= 0.8 else 1)
+        warm_up = (step + 1) / 50
+        # Long runs want a lower rate, and a time budget does not tell how many steps there will be.
+        cool_down = (2000 / (step + 1)) ** 0.5
+        return self.learning_rate * min(1, warm_up, cool_down) * (1 - progress)
+
+
+RECIPES = {
+    "fast": Recipe(),
+    "paper": Recipe(
+        optimizer="adam",
+        learning_rate=1e-3,
+        schedule="drop",
+        batch_size=256,
+        patch_size=40,
+        samples=230_400,
+        epochs=50,
+        sigma=25.0,
+        keep_best=False,
+    ),
+}
+
+
+@dataclass(frozen=True)
+class Budget:
+    """The length of a run, in steps or else in minutes."""
+
+    steps: int | None = None
+    minutes: float | None = None
+
+    def progress(self, step: int, seconds: float) -> float:
+        if self.steps is not None:
+            return step / self.steps
+        assert self.minutes is not None
+        return seconds / (60 * self.minutes)

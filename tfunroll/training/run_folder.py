@@ -1,0 +1,67 @@
+"""Claiming a folder for a training run, so that nothing in it is lost."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import filelock
+
+from tfunroll.errors import InputError
+from tfunroll.io import atomic_path
+from tfunroll.models.card import CARD_FILE
+
+SETTINGS_FILE = "settings.json"
+
+
+def default_folder(task: str) -> Path:
+    """The first of runs/TASK, runs/TASK-2, ... that holds no finished model."""
+    names = itertools.chain([task], (f"{task}-{number}" for number in itertools.count(2)))
+    folders = (Path("runs", name) for name in names)
+    return next(folder for folder in folders if not (folder / CARD_FILE).exists())
+
+
+def check_unfinished(folder: Path) -> None:
+    started = (folder / "checkpoints" / SETTINGS_FILE).exists()
+    if (folder / CARD_FILE).exists() or (not started and (folder / "model.keras").exists()):
+        raise InputError(
+            f"{folder} holds a finished model; choose another --out, and --init {folder} to go on "
+            "from it"
+        )
+
+
+@contextmanager
+def claim(folder: Path, settings: dict[str, Any]) -> Iterator[Path]:
+    """Lock `folder` for a new run, or for resuming one with the same settings.
+
+    Yields the folder for checkpoints.
+    """
+    checkpoints = folder / "checkpoints"
+    checkpoints.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = filelock.FileLock(checkpoints / ".lock").acquire(blocking=False)
+    except filelock.Timeout:
+        raise InputError(f"another run is training in {folder}") from None
+    with lock:
+        check_unfinished(folder)
+        record = checkpoints / SETTINGS_FILE
+        if (checkpoints / "checkpoint").exists():
+            _check_same(json.loads(record.read_bytes()), settings, folder)
+        else:
+            with atomic_path(record) as draft:
+                draft.write_text(json.dumps(settings, indent=2))
+        yield checkpoints
+
+
+def _check_same(before: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
+    changes = [
+        f"{name} was {value} and is now {now.get(name)}"
+        for name, value in before.items()
+        if now.get(name) != value
+    ]
+    if changes:
+        raise InputError(
+            f"cannot resume the run in {folder}: {'; '.join(changes)}. Choose another --out"
+        )

@@ -1,0 +1,52 @@
+"""Learning from clean images, with simulated noise."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from keras import ops
+
+from tfunroll.io.planes import to_255, to_grey
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.simulate.noise import Normal, add_noise
+from tfunroll.training.objective import Example, Objective
+from tfunroll.types import Array, Tensor
+
+TYPICAL_SIGMA = 25.0
+GREY_SHARE = 0.6
+
+
+@dataclass(frozen=True)
+class Supervised(Objective):
+    """The squared error of the last iteration, at one σ on the 0–255 scale or at every σ."""
+
+    sigma: float | None = None
+    colour: bool = True
+
+    def prepare(self, plane: Array) -> Array:
+        scaled = to_255(plane)
+        if self.colour or plane.shape[-1] == 1:
+            return scaled
+        return to_grey(scaled).round().astype(np.uint8) if scaled is plane else to_grey(scaled)
+
+    def augment(self, patches: Array, rng: np.random.Generator) -> Array:
+        if patches.shape[-1] == 1 or rng.random() < GREY_SHARE:
+            return to_grey(patches)
+        # A camera's chroma and luma noise differ, so whitening it rescales the chroma.
+        saturation = np.exp(rng.normal(0, 0.5, (len(patches), 1, 1, 1)), dtype=np.float32)
+        luma = patches.mean(axis=-1, keepdims=True)
+        return luma + (patches - luma) * saturation if rng.random() < 0.4 else patches
+
+    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
+        sigma = ops.full(patches.shape[:1], self.sigma or TYPICAL_SIGMA)
+        if self.sigma is None and not validating:
+            # Log-normal, with a long tail towards the faint noise of real photographs.
+            spread = normal(patches.shape[:1])
+            sigma = ops.clip(sigma * ops.exp(ops.minimum(0.55 * spread, 0.95 * spread)), 1, 100)
+        noisy = add_noise(patches, sigma, normal)
+        return {"measurement": noisy, "sigma": sigma, "clean": patches}
+
+    def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
+        estimate = network.unroll(example["measurement"], example["sigma"], training=training)[-1]
+        error = ops.mean(ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+        # The best squared error grows about as σ does, so this weighs a decibel alike at every σ.
+        return error / (TYPICAL_SIGMA * example["sigma"])

@@ -1,0 +1,38 @@
+"""python -m train.calibrate"""
+
+from dataclasses import asdict, replace
+
+import click
+
+import tfunroll
+from tfunroll.cli.conventions import Command
+
+
+@click.command(cls=Command)
+@click.argument("model")
+@click.option("--data", metavar="DIR", required=True, help="Clean images, 50 or more.")
+@click.option("--images", type=click.IntRange(1), default=210, show_default=True, help="At most.")
+def main(model: str, data: str, images: int) -> None:
+    """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
+    from tqdm import tqdm
+
+    from tfunroll.io.planes import list_sources, read_planes
+    from tfunroll.models.card import write_card
+    from tfunroll.training.settings import short_name
+
+    sources = list_sources(data)[:images]
+    network = tfunroll.load_model(model)
+    assert network.card and network.folder
+
+    from tfunroll.training.calibration import fit_calibration, measure_cases
+
+    planes = (read_planes(source)[0] for source in tqdm(sources, disable=None))
+    features, shortfalls = measure_cases(network, planes)
+    calibration = asdict(fit_calibration(features, shortfalls))
+    calibration |= {"data": short_name(data), "cases": len(features)}
+    write_card(network.folder, replace(network.card, calibration=calibration))
+    click.echo(f"Calibrated {network.folder} on {len(features)} images")
+
+
+if __name__ == "__main__":
+    main()
