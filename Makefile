@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m train.denoise --minutes 1 --sigma 25 --out runs/demo-$$(date +%Y%m%d-%H%M%S)
+	$(BIN)/python -m train.denoise --minutes 1
 
 test: install
 	$(BIN)/python -m pytest

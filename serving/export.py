@@ -23,6 +23,7 @@ def main(model: str | None, every: bool, out: Path) -> None:
     from tfunroll.deploy.export import export
 
     for network in networks:
+        assert network.folder
         click.echo(export(network, out / network.folder.resolve().name))
 
 

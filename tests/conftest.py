@@ -14,9 +14,9 @@ runtime.start()
 
 import keras  # noqa: E402
 
+from tfunroll.models.folder import cached_model  # noqa: E402
 from tfunroll.models.presets import Architecture  # noqa: E402
 from tfunroll.models.unrolled import UnrolledNetwork  # noqa: E402
-from tfunroll.restore.denoising import resolve  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
@@ -48,7 +48,7 @@ def astronaut():
 
 @pytest.fixture(scope="session")
 def shipped():
-    return resolve("denoise")
+    return cached_model("denoise")
 
 
 @pytest.fixture

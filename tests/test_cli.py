@@ -24,7 +24,9 @@ def run(*arguments):
 def noisy(camera, rng, tmp_path, monkeypatch):
     """Saved as in.png in the working folder."""
     monkeypatch.chdir(tmp_path)
-    pixels = (60 + camera[:128, 64:192] / 2 + rng.normal(0, 10, (128, 128))).round().astype(np.uint8)
+    pixels = (
+        (60 + camera[:128, 64:192] / 2 + rng.normal(0, 10, (128, 128))).round().astype(np.uint8)
+    )
     Image.fromarray(pixels).save("in.png")
     return pixels
 
@@ -130,5 +132,8 @@ def test_files_as_people_save_them_keep_their_size_and_type(data, tmp_path):
             result = run("denoise", str(source), "-o", str(tmp_path), "--json")
             assert result.exit_code == 0, result.stderr
             before, after = read_image(source), read_image(tmp_path / source.name)
-            assert (after.pixels.shape, after.pixels.dtype) == (before.pixels.shape, before.pixels.dtype)
+            assert (after.pixels.shape, after.pixels.dtype) == (
+                before.pixels.shape,
+                before.pixels.dtype,
+            )
             np.testing.assert_array_equal(after.alpha, before.alpha)

@@ -119,10 +119,11 @@ def test_undoing_clipping_inverts_the_mean_of_clipped_noise():
 
 
 def test_clipped_noise_does_not_grey_the_blacks(camera, rng):
-    noisy = (camera + rng.normal(0, 40, camera.shape)).round().clip(0, 255).astype(np.uint8)
-    dark = camera < 20
-    assert (noisy - camera)[dark].mean() > 8
-    assert abs((tfunroll.denoise(noisy).image - camera)[dark].mean()) < 4
+    unclipped = camera + rng.normal(0, 40, camera.shape)
+    noisy = unclipped.round().clip(0, 255).astype(np.uint8)
+    ideal, dark = tfunroll.denoise(unclipped).image, camera < 20
+    assert (noisy - unclipped)[dark].mean() > 10
+    assert abs((tfunroll.denoise(noisy).image - ideal)[dark].mean()) < 4
 
 
 @pytest.mark.parametrize(

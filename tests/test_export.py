@@ -34,7 +34,9 @@ def test_it_computes_what_python_does(shape, serve, astronaut, rng):
     clean = np.dstack([astronaut, astronaut])[: shape[0], : shape[1], : shape[2]]
     images = (clean + rng.normal(0, 30, (3, *shape))).clip(0, 255).astype(np.float32)
     sigmas = [30, None, 0]
-    expected = [tfunroll.denoise(*pair, noise="white").image for pair in zip(images, sigmas, strict=True)]
+    expected = [
+        tfunroll.denoise(*pair, noise="white").image for pair in zip(images, sigmas, strict=True)
+    ]
     np.testing.assert_allclose(serve(images, [30, -1, 0]), expected, atol=0.02)
 
 

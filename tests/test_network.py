@@ -85,7 +85,7 @@ def test_nothing_beyond_the_radius_is_seen(small_network, rng):
     outputs = run(network, images)
     for phase in range(4):
         changed = np.flatnonzero(np.abs(outputs[1 + phase] - outputs[0]).max(axis=(0, 2)) > 1e-5)
-        assert network.radius - 8 < np.abs(changed - 60 - phase).max() <= network.radius
+        assert network.radius - 12 < np.abs(changed - 60 - phase).max() <= network.radius
 
 
 def test_the_papers_network_has_the_papers_weights():

@@ -34,7 +34,9 @@ def flat_images(count):
 
 def test_any_step_is_reached_without_replay(rng):
     shapes = [(40, 50), (30, 30, 3)] * 6
-    stream = pipeline([rng.integers(256, size=shape, dtype=np.uint8) for shape in shapes], Supervised())
+    stream = pipeline(
+        [rng.integers(256, size=shape, dtype=np.uint8) for shape in shapes], Supervised()
+    )
     whole, resumed = take(stream, 24, key="measurement"), take(stream, 17, 7, key="measurement")
     assert {batch.shape[-1] for batch in whole} == {1, 3}
     for expected, batch in zip(whole[7:], resumed, strict=True):
@@ -42,7 +44,9 @@ def test_any_step_is_reached_without_replay(rng):
 
 
 def test_noise_is_fresh_unclipped_and_of_the_stated_level():
-    first, second = (b["measurement"] - b["clean"] for b in pipeline(flat_images(9)).dataset().take(2))
+    first, second = (
+        b["measurement"] - b["clean"] for b in pipeline(flat_images(9)).dataset().take(2)
+    )
     assert np.std(first) == pytest.approx(25, rel=0.1) and np.min(first) < -40
     assert abs(np.corrcoef(np.ravel(first), np.ravel(second))[0, 1]) < 0.15
 

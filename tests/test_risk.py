@@ -45,7 +45,7 @@ def test_divergence_matches_the_exact_jacobian(shipped, rng):
 
     samples = risk.divergence(denoiser, tf.repeat(noisy, 500, axis=0), probes=2).numpy()
     symmetric = (jacobian + jacobian.T) / 2
-    variance = np.sum(symmetric**2) - np.sum(np.diag(symmetric) ** 2)
+    variance = float(np.sum(symmetric**2) - np.sum(np.diag(symmetric) ** 2))
     assert samples.mean() == pytest.approx(np.trace(jacobian), abs=4 * np.sqrt(variance / 500))
     assert samples.var() == pytest.approx(variance, rel=0.3)
 

@@ -51,10 +51,16 @@ def test_the_command_trains_to_a_time_budget_and_says_where_things_are(tmp_path,
 def test_it_learns_and_tensorboard_shows_it(trained):
     psnr = logged(trained.folder, "psnr")
     assert psnr[60] > psnr[0] + 1
-    sure, mse, rss, dof = (logged(trained.folder, f"risk/{x}")[60] for x in ("sure", "mse", "rss", "dof"))
+    sure, mse, rss, dof = (
+        logged(trained.folder, f"risk/{x}")[60] for x in ("sure", "mse", "rss", "dof")
+    )
     assert sure == pytest.approx(rss - 625 + 2 * 625 * dof, rel=1e-3)
     assert abs(sure - mse) < 30
-    for tag in ["loss/training", "alpha/1", *(f"pictures/{x}" for x in ("input", "iteration 1", "error"))]:
+    for tag in [
+        "loss/training",
+        "alpha/1",
+        *(f"pictures/{x}" for x in ("input", "iteration 1", "error")),
+    ]:
         assert 60 in logged(trained.folder, tag)
 
 
@@ -153,7 +159,9 @@ tfunroll.fit(list(np.load("images.npy")), steps=60, out="run", strategy=strategy
 def test_two_replicas_make_the_same_updates_as_one(trained, images, tmp_path):
     np.save(tmp_path / "images.npy", images)
     script = TWO_DEVICES.format(options=SMALL)
-    run = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    run = subprocess.run(
+        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
+    )
     assert run.returncode == 0, run.stderr
     mirrored = tfunroll.load_model(tmp_path / "run")
     for ours, theirs in zip(mirrored.get_weights(), trained.get_weights(), strict=True):

@@ -43,11 +43,16 @@ from tfunroll.cli.conventions import Command
 def main(**options: Any) -> None:
     """Train a denoiser. Run the same command again to resume after an interruption."""
     model = tfunroll.fit(**options)
+    assert model.card and model.folder
+
+    from tfunroll.deploy.export import latest_version
+    from tfunroll.training.report import PICTURE_FILE
+
     click.echo(_summary(model.card.scores))
     click.echo(f"Model        {model.folder}")
-    click.echo(f"Picture      {model.folder / 'before_after.png'}")
+    click.echo(f"Picture      {model.folder / PICTURE_FILE}")
     click.echo(f"TensorBoard  tensorboard --logdir {model.folder / 'logs'}")
-    click.echo(f"SavedModel   {model.folder / model.card.training['saved_model']}")
+    click.echo(f"SavedModel   {model.folder / str(latest_version(model.folder))}")
 
 
 def _summary(scores: dict[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """tfunroll denoise"""
 
-import functools
 import json
 import math
 from dataclasses import replace
@@ -54,19 +53,17 @@ def denoise(
     from tfunroll.cli.files import plan
     from tfunroll.io import check_writable, read_image, write_image
     from tfunroll.io.planes import check_sigma
-    from tfunroll.models.card import find_folder
+    from tfunroll.models.card import find_folder, read_card
 
     check_sigma(options["sigma"])
-    find_folder(model)
+    read_card(find_folder(model))
     jobs = plan(source, output, error_map, overwrite)
-    # Loaded on first use, so that a bad file is reported without waiting for TensorFlow.
-    network = functools.cache(lambda: tfunroll.load_model(model))
 
     def run(job: "Job") -> dict[str, Any]:
         picture = read_image(job.source)
         check_writable(job.output, picture)
         _check_error_map(job.error_map, picture)
-        result = tfunroll.denoise(picture.pixels, model=network(), stack_axis=0, **options)
+        result = tfunroll.denoise(picture.pixels, model=model, stack_axis=0, **options)
         write_image(job.output, replace(picture, pixels=result.image))
         return _record(job, result, risk or error_map is not None)
 
@@ -75,7 +72,7 @@ def denoise(
         try:
             record = run(job)
         except (InputError, OSError) as error:
-            if len(jobs) == 1 or network.cache_info().misses > network.cache_info().currsize:
+            if len(jobs) == 1:
                 raise
             click.echo(f"Error: {error}", err=True)
             failures += 1

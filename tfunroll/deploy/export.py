@@ -10,10 +10,14 @@ from tfunroll.layers.precision import forced_precision
 from tfunroll.models.unrolled import UnrolledNetwork
 
 
+def latest_version(folder: Path) -> int:
+    """The version that TF-Serving would serve from `folder`, or 0 if there is none."""
+    return max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=0)
+
+
 def export(network: UnrolledNetwork, folder: Path) -> Path:
     """Write `network` in float32 to the next integer-named subfolder, and return that."""
-    versions = [int(path.name) for path in folder.glob("*") if path.name.isdecimal()]
-    target = folder / str(max(versions, default=0) + 1)
+    target = folder / str(latest_version(folder) + 1)
     # The server's processor may lack the bfloat16 that this one has.
     with forced_precision("float32"):
         portable = UnrolledNetwork(network.architecture)

@@ -95,8 +95,10 @@ def to_255(plane: Array) -> Array:
     """The scale on which simulated noise is stated: 8-bit values, or else the plane's own range."""
     if plane.dtype == np.uint8:
         return plane
-    shifted = plane.astype(np.float64) - plane.min()
-    return (shifted * (255 / (shifted.max() or 1))).astype(np.float32)
+    scaled = plane.astype(np.float32)
+    scaled -= scaled.min()
+    scaled *= 255 / (scaled.max() or 1)
+    return scaled
 
 
 def centre_crop(plane: Array, side: int) -> Array:

@@ -50,6 +50,7 @@ class ShrinkageProx(keras.layers.Layer):
         self.last = _ResidualBlock(narrow, policy)
         for bank in self.fine + self.coarse:
             bank.build((None, None, None, 1))
+        layer: keras.Layer
         for layer in (self.first, self.down, self.last):
             layer.build((None, None, None, narrow))
         for layer in (*self.middle, self.up):
@@ -78,7 +79,7 @@ class ShrinkageProx(keras.layers.Layer):
 
 
 # For each channel: its bank, the responses and their energies.
-_Analysis = list[tuple[FilterBank, Tensor, Tensor]]
+_Analysis = list[tuple[Any, ...]]
 
 
 def _read(analysis: _Analysis, onto: Tensor) -> Tensor:

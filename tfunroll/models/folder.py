@@ -1,5 +1,6 @@
 """The model folder: `model.keras` beside its card."""
 
+import functools
 import os
 import zipfile
 from pathlib import Path
@@ -8,7 +9,7 @@ import keras
 
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
-from tfunroll.models.card import Card, find_folder, read_card, write_card
+from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, write_card
 from tfunroll.models.unrolled import UnrolledNetwork
 
 MODEL_FILE = "model.keras"
@@ -26,6 +27,17 @@ def load_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
         raise InputError(f"{path} is not a tfunroll model")
     network.card, network.folder = card, folder
     return network
+
+
+def cached_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
+    """A model for restoring with, shared by callers and loaded again only when its card changes."""
+    folder = find_folder(model).resolve()
+    return _load_version(folder, (folder / CARD_FILE).stat().st_mtime_ns)
+
+
+@functools.lru_cache(maxsize=4)
+def _load_version(folder: Path, modified: int) -> UnrolledNetwork:
+    return load_model(folder)
 
 
 def save_model(network: UnrolledNetwork, card: Card, folder: Path) -> None:

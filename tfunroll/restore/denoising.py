@@ -1,6 +1,5 @@
 """`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
 
-import functools
 import math
 import os
 from collections.abc import Iterator
@@ -18,7 +17,7 @@ from tfunroll.io.planes import (
     fingerprint,
     split_planes,
 )
-from tfunroll.models.folder import load_model
+from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.restore.result import Result
 from tfunroll.restore.tiling import unit_denoiser
@@ -68,7 +67,9 @@ def denoise(
         return _planes(*(as_stack(each, channel_axis, stack_axis) for each in (array, image)))
 
     stored_planes = views(image)
-    network = resolve(model)
+    network = (
+        model if isinstance(model, UnrolledNetwork) else cached_model(model or REFERENCE_MODEL)
+    )
     total_sigma = sigma and math.sqrt(sigma**2 + rounding)
     planes = [_Plane.denoise(stored, total_sigma, noise, network) for stored in stored_planes]
     restored = image.copy()
@@ -86,17 +87,6 @@ def denoise(
     if sigma is None:
         sigma = math.sqrt(sum(each.sigma**2 for each in noises) / max(len(noises), 1))
     return Result(restored, sigma, noises, assess_planes)
-
-
-def resolve(model: Model) -> UnrolledNetwork:
-    if isinstance(model, UnrolledNetwork):
-        return model
-    return _shipped() if model is None or model == REFERENCE_MODEL else load_model(model)
-
-
-@functools.cache
-def _shipped() -> UnrolledNetwork:
-    return load_model(REFERENCE_MODEL)
 
 
 def _planes(target: Array, image: Array) -> list[Array]:
@@ -155,7 +145,7 @@ class _Plane:
         calibrated = network if network.card and network.card.calibration else None
 
         def reference() -> Reference:
-            chosen = calibrated or _shipped()
+            chosen = calibrated or cached_model(REFERENCE_MODEL)
             return Reference(unit_denoiser(chosen), calibration_of(chosen))
 
         subject = Subject(noisy, self.denoised, derivative, bool(calibrated) and sigma is None)

@@ -1,6 +1,5 @@
 """The error of a denoiser that a user brings."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,7 +8,7 @@ import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
-from tfunroll.models.folder import load_model
+from tfunroll.models.folder import cached_model
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of, read_identity
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.noise_estimation import estimate_noise
@@ -81,9 +80,8 @@ def _local_error(plane: Array, denoised: Array, sigma: float) -> Array:
     return reading.sensitivity.local_variance + smooth(np.square(denoised - reading.denoised))
 
 
-@functools.cache
 def _reference() -> Reference:
-    network = load_model(REFERENCE_MODEL)
+    network = cached_model(REFERENCE_MODEL)
 
     def unit_denoiser(plane: Array) -> Array:
         return np.asarray(network.unroll(plane[None], [1.0])[-1][0])

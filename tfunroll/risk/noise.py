@@ -114,8 +114,8 @@ class PoissonNoise(Noise):
         return values * self.gain ** (2 * power) * np.maximum(self._counts(estimate), 0.1) ** power
 
     def scaled(self, factor: float) -> Self:
-        variances = {"gain": self.gain * factor**2, "offset": self.offset * factor**2}
-        return replace(super().scaled(factor), **variances)
+        gain, offset = self.gain * factor**2, self.offset * factor**2
+        return replace(super().scaled(factor), gain=gain, offset=offset)
 
     def _counts(self, plane: Array) -> Array:
         return (plane + self.offset / self.gain) / self.gain

@@ -8,13 +8,13 @@ import numpy as np
 
 from tfunroll.risk.blocks import HIGH, Blocks, band, cut_blocks, flattest, white_sigma
 from tfunroll.risk.clipping import clipping_bounds
-from tfunroll.risk.noise import CorrelatedNoise, Noise, PoissonNoise, WhiteNoise
+from tfunroll.risk.noise import CorrelatedNoise, Noise, WhiteNoise
+from tfunroll.risk.photons import fit_poisson
 from tfunroll.types import Array
 
 Kind = Literal["auto", "white", "poisson", "correlated"]
 
 FEW_BLOCKS = 50
-FEW_PHOTONS = 4
 
 TOO_SMALL = "the picture is too small to measure its noise"
 SPATIAL = "the noise is spatially correlated, as after demosaicing, resizing or JPEG compression"
@@ -52,16 +52,20 @@ def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
         return CorrelatedNoise(sigma * float(blocks.span), stand_in, doubt=SPATIAL)
 
     doubt = SPATIAL if spatial else AMBIGUOUS if tilt > 1.9 else None
-    if kind != "white" and (poisson := _fit_poisson(blocks, kind == "poisson", white.high, doubt)):
-        return replace(poisson, tilt=tilt)
-    finest = np.moveaxis(blocks.coefficients[flat][..., HIGH], 1, -1).reshape(-1, plane.shape[-1])
+    white = replace(white, tilt=tilt, doubt=doubt)
+    if kind != "white" and (poisson := fit_poisson(blocks, white, forced=kind == "poisson")):
+        return poisson
+    return (kind == "auto" and _colour_noise(blocks.coefficients[flat], white)) or white
+
+
+def _colour_noise(flat: Array, white: WhiteNoise) -> CorrelatedNoise | None:
+    """The noise of these blocks' coefficients, if their channels do not have `white`'s alike."""
+    finest = np.moveaxis(flat[..., HIGH], 1, -1).reshape(-1, flat.shape[1])
     covariance = finest.T @ finest / np.mean(finest**2) / len(finest)
     variances = np.linalg.eigvalsh(covariance)
-    if kind == "auto" and variances[-1] > (1.4 + 8 / math.sqrt(len(finest))) * variances[0]:
-        return CorrelatedNoise(
-            white.sigma, covariance, low=white.low, high=white.high, tilt=tilt, doubt=doubt
-        )
-    return replace(white, tilt=tilt, doubt=doubt)
+    if variances[-1] <= (1.4 + 8 / math.sqrt(len(finest))) * variances[0]:
+        return None
+    return CorrelatedNoise(covariance=covariance, **vars(white))
 
 
 def _flat_spectrum(blocks: Blocks) -> tuple[Array, float]:
@@ -87,55 +91,3 @@ def _flat_spectrum(blocks: Blocks) -> tuple[Array, float]:
         powers += [energies[tier][:, band(2, 8) & measured].mean() for tier in ranked[:3]]
     second, third = powers[1:] / max(powers[0], 1e-20)
     return spectrum, max(second * math.sqrt(third), 1.0)
-
-
-def _fit_poisson(blocks: Blocks, forced: bool, high: float, doubt: str | None) -> Noise | None:
-    """Poisson–Gaussian noise, if the variance grows with brightness along a line."""
-    line = _variance_line(blocks, blocks.usable)
-    if line is None or not (line[2] or (forced and line[0] > 0)):
-        return None
-    # Dark blocks were left out in case they were clipped, but few photons look the same.
-    unsaturated = blocks.usable | (~blocks.blank & (blocks.means.max(axis=-1) < 0.5))
-    refit = _variance_line(blocks, unsaturated)
-    slope, intercept, _ = refit if refit and refit[0] > 0 else line
-    intercept = max(intercept, -slope * blocks.means.min())
-
-    variance, span = slope * blocks.means + intercept, float(blocks.span)
-    if np.mean(variance) / slope**2 < FEW_PHOTONS:
-        doubt = f"there are fewer than {FEW_PHOTONS} photons in a typical pixel"
-    gain = float(slope * span)
-    offset = float(intercept * span**2 - gain * float(blocks.origin))
-    return PoissonNoise(span * math.sqrt(np.mean(variance)), gain, offset, high=high, doubt=doubt)
-
-
-def _variance_line(blocks: Blocks, chosen: Array) -> tuple[float, float, bool] | None:
-    """Slope and intercept of variance against brightness, and whether the slope is beyond doubt."""
-    means, low, high = (
-        values[chosen].ravel() for values in (blocks.means, blocks.low, blocks.high)
-    )
-    # Bins of equal count cover a large background well, and bins of equal width a few bright cells.
-    edges = np.union1d(
-        np.quantile(means, np.linspace(0, 1, 9)), np.linspace(means.min(), means.max(), 9)
-    )
-    bins = np.digitize(means, edges[1:-1])
-    points = []
-    for members in (np.flatnonzero(bins == index) for index in range(len(edges) - 1)):
-        if len(members) >= 24:
-            flat = members[np.argsort(low[members])[: max(len(members) // 4, 12)]]
-            variance = high[flat].mean()
-            # Texture left in the low band warns of texture in the high one.
-            excess = max(low[flat].mean() / max(variance, 1e-20) - 0.85, 0)
-            points.append(
-                (means[flat].mean(), variance, 0.02 + 0.5 / len(flat) ** 0.5 + 0.8 * excess)
-            )
-    if len(points) < 3:
-        return None
-    brightness, variance, relative_error = np.array(points, np.float64).T
-    if variance.min() <= 0 or np.ptp(brightness) < 1e-3:
-        return None
-    weights = 1 / (variance * relative_error)
-    line, covariance = np.polyfit(brightness, variance, 1, w=weights, cov="unscaled")
-    misfit = np.sqrt(np.mean((weights * (np.polyval(line, brightness) - variance)) ** 2))
-    darkest, brightest = np.polyval(line, [brightness.min(), brightness.max()])
-    significant = line[0] > 4 * max(misfit, 1) * math.sqrt(covariance[0, 0])
-    return line[0], line[1], significant and brightest > 1.5 * darkest

@@ -15,7 +15,7 @@ from tfunroll.types import Array
 
 CACHE_BYTES = 512 << 20
 VALIDATION_PLANES = 32
-VALIDATION_SIDE = 1024
+VALIDATION_SIDE = 512
 FEW_IMAGES = 8
 """With fewer images than this, validation takes a strip of each in place of whole ones."""
 
@@ -46,12 +46,11 @@ class Corpus:
         self._failures: list[str] = []
         self._starting = True
 
-        self.sample = list(islice(filter(None, map(self._training, self._spread())), 16))
+        self.sample = self._sample()
         """The planes of a few files from all over the collection."""
-        if validation is None:
-            held_out = (plane[_strip_start(plane) :] for plane in self._planes(sources))
-        else:
-            held_out = self._planes(validation)
+        held_out = self._planes(validation or sources)
+        if self._strips:
+            held_out = (plane[_strip_start(plane) :] for plane in held_out)
         self.validation = [
             centre_crop(plane, VALIDATION_SIDE).copy()
             for plane in islice(held_out, VALIDATION_PLANES)
@@ -74,11 +73,17 @@ class Corpus:
         pending = iter(indices)
         with ThreadPoolExecutor(4) as pool:
             # A few at a time, since finished results would otherwise pile up in memory.
-            while chunk := list(islice(pending, 4)):
+            while chunk := list(islice(pending, min(len(self), 4))):
                 yield from pool.map(self._training, chunk)
 
-    def _spread(self) -> Array:
-        return np.random.default_rng(0).permutation(len(self))
+    def _sample(self) -> list[list[Array]]:
+        sample: list[list[Array]] = []
+        shuffled = np.random.default_rng(0).permutation(len(self))
+        for planes in filter(None, map(self._training, shuffled)):
+            sample.append(planes)
+            if len(sample) == 16 or sum(map(size_of, sample)) > CACHE_BYTES / 2:
+                break
+        return sample
 
     def _training(self, index: int) -> list[Array]:
         if index in self._cache:
@@ -86,7 +91,7 @@ class Corpus:
         planes = list(self._planes([self.sources[index]]))
         if self._strips:
             planes = [plane[: _strip_start(plane)] for plane in planes]
-        size = sum(plane.nbytes for plane in planes)
+        size = size_of(planes)
         with self._lock:
             if self._cached_bytes + size <= CACHE_BYTES or not planes:
                 self._cache[index] = planes
@@ -104,6 +109,10 @@ class Corpus:
                     self._failures.append(failure)
                 else:
                     log.warning("skipped %s", failure)
+
+
+def size_of(planes: list[Array]) -> int:
+    return sum(plane.nbytes for plane in planes)
 
 
 def _large_enough(source: Source) -> list[Array]:

@@ -95,12 +95,12 @@ def fit(
             "steps": loop.step,
             "minutes": round(float(loop.seconds) / 60, 1),
             "hardware": _hardware(network),
-            "saved_model": export(network, folder).name,
         }
         provenance = _provenance(settings, corpus, objective, start and start.card)
         card = Card(
             "denoise", asdict(network.architecture), training, provenance, {"validation": scores}
         )
+        export(network, folder)
         save_model(network, card, folder)
     return network
 

@@ -69,7 +69,7 @@ class Monitor:
 
     def _show(self, step: int, iterates: list[tf.Tensor]) -> None:
         noisy = self.example["measurement"]
-        reference = self.example.get("clean", noisy)
+        reference = np.asarray(self.example.get("clean", noisy))
         low, high = np.min(reference), np.max(reference)
         pictures = {"input": noisy} | {f"iteration {t}": x for t, x in enumerate(iterates, 1)}
         difference = (iterates[-1] - reference) / (6 * self.example["sigma"][0]) + 0.5

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.simulate.noise import Normal
-from tfunroll.training.corpus import Corpus
+from tfunroll.training.corpus import Corpus, size_of
 from tfunroll.training.objective import Objective
 from tfunroll.training.recipe import Recipe
 from tfunroll.types import Array, Tensor
@@ -38,7 +38,7 @@ class Patches:
         self.side = min(recipe.patch_size, sorted(sides)[len(sides) // 2])
         self.round_steps = math.ceil(ROUND_PIXELS / (recipe.batch_size * recipe.patch_size**2))
         # Decoding a round's files must take far less time than training on its patches.
-        file_bytes = np.mean([sum(plane.nbytes for plane in planes) for planes in corpus.sample])
+        file_bytes = np.mean([size_of(planes) for planes in corpus.sample])
         self.round_files = min(len(corpus), max(4, int(ROUND_BYTES / file_bytes)))
         self.file_order = np.random.default_rng([seed, 0]).permutation(len(corpus))
 

@@ -18,7 +18,7 @@ Scores = dict[str, float | None]
 def report_on_clean(
     network: UnrolledNetwork, planes: list[Array], sigma: float, folder: Path
 ) -> Scores:
-    scores = []
+    scores: list[Scores] = []
     for trial in trials(network, planes, sigma):
         if not scores:
             panels = {

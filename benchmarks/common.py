@@ -1,0 +1,46 @@
+"""What the benchmarks share: the data folder, the test protocol and running a command."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import click
+import numpy as np
+
+import tfunroll
+from tfunroll.evaluation.denoising import PEAK, noisy_copies
+from tfunroll.evaluation.metrics import psnr
+from tfunroll.io.planes import list_sources, read_planes
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.types import Array
+
+SIGMA = 25
+
+data_argument = click.argument("data", type=click.Path(exists=True, path_type=Path))
+
+
+def planes(data: Path, name: str) -> list[Array]:
+    return [read_planes(path)[0] for path in list_sources(data / "images" / name)]
+
+
+def mean_psnr(denoise: Callable[[Array], Array], clean: list[Array]) -> float:
+    """Noise unclipped, output clipped, and the same noise for every method."""
+    pairs = noisy_copies(clean, SIGMA)
+    return float(np.mean([psnr(denoise(y).clip(0, PEAK), x, PEAK) for x, y in pairs]))
+
+
+def model_psnr(model: UnrolledNetwork, clean: list[Array]) -> float:
+    return mean_psnr(lambda noisy: tfunroll.denoise(noisy, SIGMA, model).image, clean)
+
+
+def run_python(*arguments: object) -> tuple[float, float]:
+    """The seconds and peak gigabytes of a Python process."""
+    start = time.perf_counter()
+    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException(f"{arguments} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 2**20

@@ -1,0 +1,55 @@
+import configparser
+import re
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import tfunroll
+
+ROOT = Path(__file__).parents[1]
+FORMAT_1 = ROOT / "tests/format_1"
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_manuals_examples_run_and_its_links_resolve(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    text, names = page.read_text("utf-8"), {}
+    for example in re.findall(r"^```python\n(.*?)^```", text, re.DOTALL | re.MULTILINE):
+        exec(example, names)
+    links = re.findall(r"\]\((?!https?:|#)([\w./-]+\.\w+)", text)
+    assert [link for link in links if not (page.parent / link).exists()] == []
+
+
+def test_every_package_is_in_the_wheel():
+    setup = configparser.ConfigParser()
+    setup.read(ROOT / "setup.cfg")
+    found = {
+        ".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("tfunroll/**/*.py")
+    }
+    assert found <= set(setup["options"]["packages"].split())
+
+
+def ripples():
+    """What the stored run was trained on."""
+    rows, columns, channels = np.indices((40, 40, 3))
+    return ((7 * rows + 3 * columns * (channels + 1)) % 200).astype(np.uint8)
+
+
+def stored_output(model):
+    return tfunroll.denoise(ripples()[:12, :12] + 0.5, 30, model).image
+
+
+def test_a_format_1_model_gives_the_result_that_it_gave():
+    expected = np.load(FORMAT_1 / "output.npy")
+    np.testing.assert_allclose(stored_output(FORMAT_1), expected, atol=0.01)
+
+
+def test_a_format_1_checkpoint_resumes(tmp_path):
+    shutil.copytree(FORMAT_1 / "checkpoints", tmp_path / "checkpoints")
+    model = tfunroll.fit([ripples()], out=tmp_path, steps=30, width=4, verbose=False)
+    stored = tfunroll.load_model(FORMAT_1)
+    for ours, theirs in zip(model.get_weights(), stored.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
