@@ -61,6 +61,7 @@ def test_json_and_error_maps(noisy):
     np.testing.assert_allclose(tifffile.imread("map.tif"), expected.error_map)
     assert run(*arguments, "--error-map", "map.png").exit_code == 0
     assert Image.open("map.png").width > 128
+    assert run("denoise", "in.png", "-o", "new/").exit_code == 0 and Path("new/in.png").exists()
 
 
 def test_a_folder_is_mirrored_and_a_bad_file_does_not_stop_the_rest(noisy):

@@ -130,6 +130,7 @@ def test_clipped_noise_does_not_grey_the_blacks(camera, rng):
     ("image", "options", "message"),
     [
         (np.array([[1, np.nan]]), {}, "NaN"),
+        (np.array([[1, -3e38]]), {}, "no data"),
         (np.ones((0, 4)), {}, "0 samples"),
         (np.ones(9), {}, "expected an image"),
         (np.ones((9, 9, 9)), {}, "ambiguous"),

@@ -75,7 +75,7 @@ def test_samples_fixes_the_patches(samples, rng):
 
 def test_bad_files_are_skipped_and_reported(tmp_path, caplog):
     (tmp_path / "broken.png").write_text("not a picture")
-    with pytest.raises(InputError, match=r"no usable image.*broken\.png"):
+    with pytest.raises(InputError, match=r"too few usable images.*broken\.png"):
         pipeline(list_sources(tmp_path))
     Image.fromarray(np.full((30, 30), 7, np.uint8)).save(tmp_path / "good.png")
     Image.fromarray(np.zeros((4, 4), np.uint8)).save(tmp_path / "icon.png")
@@ -107,8 +107,22 @@ def test_the_sure_loss_and_its_gradient_match_the_true_errors(rng):
 
 def test_sure_ignores_clipped_regions_and_refuses_correlated_noise(rng):
     clean = np.repeat([[0] * 60 + [128] * 60], 120, axis=0)[..., None]
-    intact = Sure().prepare((clean + rng.normal(0, 20, clean.shape)).clip(0, 255))[..., -1]
+    intact = Sure().prepare((clean + rng.normal(0, 20, clean.shape)).clip(0, 255))[0][..., -1]
     assert not intact[:, :55].any() and intact[:, 65:].all()
     smeared = rng.normal(size=(60, 60, 1)).repeat(2, axis=0).repeat(2, axis=1)
     with pytest.raises(InputError, match="spatially correlated"):
         Sure().prepare(smeared)
+
+
+def test_sure_drops_constant_channels_and_doubts_a_sigma_in_other_units(rng):
+    two_colours = rng.normal(50, 2, (80, 80, 3)) * [1, 1, 0]
+    assert [plane[..., -1].mean() for plane in Sure(2).prepare(two_colours)] == [1, 1]
+    with pytest.raises(InputError, match="in its units"):
+        Sure(25).prepare(two_colours)
+
+
+@pytest.mark.parametrize("bad", range(10))
+def test_a_bad_image_is_never_the_one_held_out(bad):
+    images = flat_images(10)
+    images[bad] = np.full((24, 24), np.nan)
+    assert len(pipeline(images).corpus.validation) == 1

@@ -201,3 +201,22 @@ def test_calibration_recovers_a_known_law(rng):
     fitted = fit_calibration(features, features @ truth.correction + noise)
     np.testing.assert_allclose(fitted.correction, truth.correction, atol=0.02)
     np.testing.assert_allclose(fitted.log_spread, truth.log_spread, atol=0.05)
+
+
+@pytest.mark.parametrize("sigma", [None, 10])
+@pytest.mark.parametrize("flaw", ["in places", "hot pixels", "stripes"])
+def test_noise_that_fits_no_model_gets_no_figure(flaw, sigma, camera, rng):
+    noisy = white(camera, 10, rng)
+    if flaw == "in places":
+        noisy[:, -60:] = white(camera[:, -60:], 25, rng)
+    elif flaw == "hot pixels":
+        noisy[rng.random(noisy.shape) < 0.002] += 150
+    else:
+        noisy += rng.normal(0, 5, (len(noisy), 1))
+    figures = tfunroll.denoise(noisy, sigma).risk
+    assert figures.psnr is None and flaw in figures.reason
+
+
+def test_a_thumbnail_is_checked_against_its_sigma_too(camera, rng):
+    figures = tfunroll.denoise(white(camera[:24, :24], 25, rng), 5).risk
+    assert figures.psnr is None and "true σ" in figures.reason

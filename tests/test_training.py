@@ -111,9 +111,9 @@ def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
     assert settings.budget().steps == 50 * 230_400 // 256
     assert [settings.recipe().rate(0, epoch / 50) for epoch in (0, 39.9, 40)] == [1e-3, 1e-3, 1e-4]
     options = {"width": 8, "batch_size": 4, "samples": 10, "sharing": "changing", "iterations": 2}
-    tfunroll.fit(images, preset="paper", steps=40, out=tmp_path, verbose=False, **options)
+    tfunroll.fit(np.array(images), preset="paper", steps=40, out=tmp_path, verbose=False, **options)
     losses = logged(tmp_path, "loss/training")
-    assert losses[40] < losses[4] / 2
+    assert losses[40] < losses[8] / 2
     assert tfunroll.denoise(images[0], 25, tmp_path).image.shape == images[0].shape
 
 
@@ -125,7 +125,7 @@ def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
     assert np.std(after.image - camera * 100) < 0.98 * np.std(before.image - camera * 100)
     assert adapted.card.data["pretrained_on"] == trained.card.data
     assert after.risk.method == "SURE"
-    assert "trained on this picture" in tfunroll.denoise(noisy, 1500, tmp_path).risk.reason
+    assert "saw this picture" in tfunroll.denoise(noisy, 1500, tmp_path).risk.reason
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,8 @@ def _summary(scores: dict[str, Any]) -> str:
     held_out = scores["validation"]
     heading = f"On {held_out['images']} held-out images"
     if "psnr" not in held_out:
+        if held_out["sure_gain"] is None:
+            return "Validated by SURE, which gives a figure only with --sigma and unclipped noise"
         return f"{heading}, the gain by SURE is {_decibels(held_out['sure_gain'])}"
     return (
         f"{heading} at σ = {held_out['sigma']:g}: PSNR {_decibels(held_out['psnr'])}, up from "

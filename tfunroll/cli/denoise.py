@@ -2,6 +2,7 @@
 
 import json
 import math
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -23,7 +24,9 @@ VALUE_SUFFIXES = (".tif", ".tiff", ".npy")
 
 @click.command(cls=Command)
 @click.argument("source", metavar="INPUT", type=PATH)
-@click.option("-o", "--output", required=True, type=PATH, help="A file, or a folder for a folder.")
+@click.option(
+    "-o", "--output", required=True, metavar="PATH", help="A file, or a folder for a folder."
+)
 @click.option("--model", default="denoise", help="A shipped name or a model folder.")
 @click.option(
     "--sigma", type=float, help="White noise's level in pixel values.  [default: estimated]"
@@ -41,7 +44,7 @@ VALUE_SUFFIXES = (".tif", ".tiff", ".npy")
 @click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per file.")
 def denoise(
     source: Path,
-    output: Path,
+    output: str,
     model: str,
     error_map: Path | None,
     risk: bool,
@@ -57,7 +60,8 @@ def denoise(
 
     check_sigma(options["sigma"])
     read_card(find_folder(model))
-    jobs = plan(source, output, error_map, overwrite)
+    new_folder = output.endswith(("/", os.sep)) and not source.is_dir()
+    jobs = plan(source, Path(output, source.name if new_folder else ""), error_map, overwrite)
 
     def run(job: "Job") -> dict[str, Any]:
         picture = read_image(job.source)

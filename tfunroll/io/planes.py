@@ -1,7 +1,6 @@
 """From arrays and files to planes: the grey or RGB images that a network restores."""
 
 import hashlib
-import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,6 +18,8 @@ Collection = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | Array]
 """A folder, a file, or several files and arrays."""
 
 MAX_CHANNELS = 4
+LARGEST = 1e15
+"""The limit on pixel values and σ, whose squares are summed in float32."""
 LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 
@@ -48,13 +49,16 @@ def check_pixels(image: Array) -> None:
         raise InputError(f"expected integer or floating-point pixels, not {image.dtype}")
     if not 0 < image.size <= MAX_PIXELS:
         raise InputError(f"the image has {image.size:,} samples; expected 1 to {MAX_PIXELS:,}")
-    if not np.isfinite([image.min(), image.max()]).all():
+    extreme = np.abs([float(image.min()), float(image.max())]).max()
+    if not np.isfinite(extreme):
         raise InputError("the image has NaN or infinite pixels")
+    if extreme >= LARGEST:
+        raise InputError(f"the image has values beyond {LARGEST:g}; is that a code for no data?")
 
 
 def check_sigma(sigma: float | None) -> None:
-    if sigma is not None and not 0 <= sigma < math.inf:
-        raise InputError(f"sigma must be zero or a positive number, not {sigma}")
+    if sigma is not None and not 0 <= sigma < LARGEST:
+        raise InputError(f"sigma must be a number from 0 to {LARGEST:g}, not {sigma}")
 
 
 def channel_groups(channels: int) -> list[slice]:
@@ -66,6 +70,13 @@ def channel_groups(channels: int) -> list[slice]:
 def split_planes(stack: Array) -> list[Array]:
     """Views of a stack's planes, each (height, width, 1 or 3)."""
     return [page[..., group] for page in stack for group in channel_groups(stack.shape[-1])]
+
+
+def varying_parts(plane: Array) -> list[slice]:
+    """All of a plane's channels, or if some are constant, as alpha often is, each other alone."""
+    varying = [at for at in range(plane.shape[-1]) if np.any(plane[..., at] != plane[0, 0, at])]
+    whole = len(varying) == plane.shape[-1]
+    return [slice(None)] if whole else [slice(at, at + 1) for at in varying]
 
 
 def read_planes(source: Source) -> list[Array]:

@@ -60,6 +60,10 @@ class UnrolledNetwork(keras.Model):
         """Denoise `measurement`, (batch, height, width, channels), given `sigma`, (batch,)."""
         return self.unroll(inputs["measurement"], inputs["sigma"], training=training)[-1]
 
+    def denoise_unit_noise(self, plane: Tensor) -> Tensor:
+        """Denoise one (height, width, channels) plane whose σ is 1."""
+        return self.unroll(plane[None], [1.0])[-1][0]
+
     def unroll(
         self,
         measurement: Tensor,

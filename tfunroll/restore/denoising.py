@@ -2,7 +2,6 @@
 
 import math
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import get_args
 
@@ -16,6 +15,7 @@ from tfunroll.io.planes import (
     check_sigma,
     fingerprint,
     split_planes,
+    varying_parts,
 )
 from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import UnrolledNetwork
@@ -25,7 +25,15 @@ from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
 from tfunroll.risk.noise import Noise
 from tfunroll.risk.noise_estimation import Kind, estimate_noise, white_noise
 from tfunroll.risk.plane import Subject, assess, squared_distance
-from tfunroll.risk.report import Estimate, Refusal, Risk, peak_of, rounding_variance, summarise
+from tfunroll.risk.report import (
+    Estimate,
+    Refusal,
+    Risk,
+    peak_of,
+    rounding_variance,
+    summarise,
+    with_rounding,
+)
 from tfunroll.risk.sensitivity import finite_difference
 from tfunroll.types import Array
 
@@ -70,7 +78,7 @@ def denoise(
     network = (
         model if isinstance(model, UnrolledNetwork) else cached_model(model or REFERENCE_MODEL)
     )
-    total_sigma = sigma and math.sqrt(sigma**2 + rounding)
+    total_sigma = with_rounding(sigma, image)
     planes = [_Plane.denoise(stored, total_sigma, noise, network) for stored in stored_planes]
     restored = image.copy()
     for plane, view in zip(planes, views(restored), strict=True):
@@ -90,17 +98,9 @@ def denoise(
 
 
 def _planes(target: Array, image: Array) -> list[Array]:
-    """Views of `target` for each plane of `image` that is not constant, as alpha often is."""
-
-    def parts(view: Array, plane: Array) -> Iterator[Array]:
-        varying = [at for at in range(plane.shape[-1]) if np.any(plane[..., at] != plane[0, 0, at])]
-        if len(varying) == plane.shape[-1]:
-            yield view
-        else:
-            yield from (view[..., at : at + 1] for at in varying)
-
+    """Views of `target` for each plane of `image` that is not constant."""
     pairs = zip(split_planes(target), split_planes(image), strict=True)
-    return [part for view, plane in pairs for part in parts(view, plane)]
+    return [view[..., part] for view, plane in pairs for part in varying_parts(plane)]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class _Plane:
 
     @property
     def rss(self) -> float:
-        return squared_distance(self.denoised, as_float(self.stored))
+        return squared_distance(self.denoised, self.stored)
 
     def in_stored_units(self) -> Array:
         if not np.isfinite(self.denoised).all():
@@ -137,7 +137,7 @@ class _Plane:
     ) -> Estimate | Refusal:
         learned = network.card.data.get("noisy_pictures") if network.card else None
         if learned and fingerprint(self.stored) in learned:
-            return Refusal("the model was trained on this picture's noise, which hides its error")
+            return Refusal("the model saw this picture's noise in training, which hides its error")
         noisy = as_float(self.stored)
         derivative = finite_difference(
             lambda values: self.noise.remove(values, unit_denoiser(network)), noisy, self.denoised

@@ -1,5 +1,10 @@
 """The error of a result without ground truth, and the theory of degrees of freedom behind it."""
 
+# ruff: noqa: E402
+from tfunroll import runtime
+
+runtime.start()
+
 from tfunroll.risk.any_denoiser import estimate
 from tfunroll.risk.gram import activation_masks, analysis_matrix, incoherence, squared_row_norms
 from tfunroll.risk.limits import best_linear_dof, exact_jacobian, limiting_jacobian, linear_limit

@@ -1,5 +1,6 @@
 """The error of a denoiser that a user brings."""
 
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -9,12 +10,13 @@ import tensorflow as tf
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import cached_model
+from tfunroll.models.tiles import in_tiles
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of, read_identity
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.noise_estimation import estimate_noise
 from tfunroll.risk.plane import SURE, Subject, assess, squared_distance
 from tfunroll.risk.probes import pull_back
-from tfunroll.risk.report import Estimate, Risk, peak_of, rounding_variance, summarise
+from tfunroll.risk.report import Estimate, Risk, peak_of, summarise, with_rounding
 from tfunroll.risk.sensitivity import STEP, finite_difference, smooth
 from tfunroll.types import Array, Tensor
 
@@ -61,8 +63,7 @@ def estimate(
     as_input = np.asarray if black_box else tf.constant
     denoised, found = denoise(plane), estimate_noise(plane)
     derivative = finite_difference(denoise, plane, denoised, step) if black_box else through_tape
-    if sigma:
-        sigma = (sigma**2 + rounding_variance(noisy)) ** 0.5
+    sigma = with_rounding(sigma, noisy)
     outcome = assess(Subject(plane, denoised, derivative), found, sigma, _reference)
     if isinstance(outcome, Estimate) and outcome.method == SURE:
         outcome = replace(outcome, squared_error=_local_error(plane, denoised, outcome.sigma))
@@ -82,8 +83,5 @@ def _local_error(plane: Array, denoised: Array, sigma: float) -> Array:
 
 def _reference() -> Reference:
     network = cached_model(REFERENCE_MODEL)
-
-    def unit_denoiser(plane: Array) -> Array:
-        return np.asarray(network.unroll(plane[None], [1.0])[-1][0])
-
-    return Reference(unit_denoiser, calibration_of(network))
+    tiled = functools.partial(in_tiles, network.denoise_unit_noise, radius=network.radius)
+    return Reference(tiled, calibration_of(network))

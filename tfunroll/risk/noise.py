@@ -27,6 +27,8 @@ class Noise(ABC):
     """The values at which the plane was clipped."""
     tilt: float = field(default=1.0, kw_only=True)
     """The flattest regions' power at middle frequencies over that at high ones; 1 if white."""
+    tolerance: float = field(default=0.0, kw_only=True)
+    """The share by which chance alone may have moved an estimated `sigma`."""
     doubt: str | None = field(default=None, kw_only=True)
     """Why no error estimate can rest on this description, if that is so."""
 
@@ -39,6 +41,10 @@ class Noise(ABC):
     @abstractmethod
     def weigh(self, values: Array, estimate: Array, power: float) -> Array:
         """Σ^power · values, where Σ is the covariance of the noise on the image `estimate`."""
+
+    def variance(self, estimate: Array) -> Array:
+        """The diagonal of Σ, for values whose last axis is the channels."""
+        return self.weigh(np.ones_like(estimate), estimate, 1)
 
     def scaled(self, factor: float) -> Self:
         """The same noise, `factor` times as strong."""
@@ -62,7 +68,7 @@ class Noise(ABC):
         if self.clipped:
             local = scipy.ndimage.uniform_filter(plane, (7, 7, 1))
             room = np.minimum(local - self.low, self.high - local)
-            intact &= room > REACH * self.weigh(np.ones_like(plane), local, 0.5)
+            intact &= room > REACH * np.sqrt(self.variance(local))
         return intact
 
 
@@ -144,3 +150,7 @@ class CorrelatedNoise(Noise):
         variances, axes = np.linalg.eigh(self.covariance * self.sigma**2)
         variances = np.maximum(variances, 1e-6 * variances.max())
         return values @ (axes * variances**power @ axes.T).astype(np.float32)
+
+    def variance(self, estimate: Array) -> Array:
+        diagonal = np.maximum(np.diag(self.covariance), 1e-6) * self.sigma**2
+        return np.broadcast_to(diagonal.astype(np.float32), estimate.shape)

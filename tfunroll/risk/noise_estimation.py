@@ -18,6 +18,8 @@ FEW_BLOCKS = 50
 
 TOO_SMALL = "the picture is too small to measure its noise"
 SPATIAL = "the noise is spatially correlated, as after demosaicing, resizing or JPEG compression"
+STRIPED = "the noise has stripes along rows or columns"
+UNEVEN = "the noise is stronger in places, has hot pixels, or is faint beside a fine texture"
 AMBIGUOUS = "the noise is slightly correlated, or too faint to tell from the picture's texture"
 
 
@@ -35,8 +37,10 @@ def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
     blocks = Blocks(*map(np.asarray, blocks))
     if white.sigma == 0:
         return WhiteNoise(0.0, doubt="no noise was found")
+    # A flat block has 10 HIGH coefficients, and overlaps its neighbours.
+    white = replace(white, tolerance=0.005 + 3 / math.sqrt(12 * flat.sum() * plane.shape[-1]))
     if blocks.usable.sum() < FEW_BLOCKS:
-        return WhiteNoise(white.sigma, doubt=TOO_SMALL)
+        return replace(white, doubt=TOO_SMALL)
 
     spectrum, rise = _flat_spectrum(blocks)
     power = np.einsum("fcc->f", spectrum) + 1e-20
@@ -53,9 +57,31 @@ def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
 
     doubt = SPATIAL if spatial else AMBIGUOUS if tilt > 1.9 else None
     white = replace(white, tilt=tilt, doubt=doubt)
-    if kind != "white" and (poisson := fit_poisson(blocks, white, forced=kind == "poisson")):
-        return poisson
-    return (kind == "auto" and _colour_noise(blocks.coefficients[flat], white)) or white
+    noise: Noise = (
+        (kind != "white" and fit_poisson(blocks, white, forced=kind == "poisson"))
+        or (kind == "auto" and _colour_noise(blocks.coefficients[flat], white))
+        or white
+    )
+    flaw = None if spatial else STRIPED if _striped(power) else _unevenness(blocks, noise)
+    return replace(noise, doubt=flaw or noise.doubt)
+
+
+def _striped(power: Array) -> bool:
+    """Whether whole rows or columns share noise, which lands on one edge of a block's spectrum."""
+    grid = power.reshape(8, 8)
+    edges = grid[3:, 0].mean(), grid[0, 3:].mean()
+    return max(edges) > 1.7 * max(grid[3:, 1].mean(), grid[1, 3:].mean(), min(edges))
+
+
+def _unevenness(blocks: Blocks, noise: Noise) -> str | None:
+    """Louder regions and hot pixels show as blocks that are too strong, yet as flat as noise."""
+    levels = blocks.origin + blocks.span * blocks.means
+    expected = noise.variance(levels) / blocks.span**2
+    low, high = (
+        (each / expected).mean(axis=-1)[blocks.usable] for each in (blocks.low, blocks.high)
+    )
+    loud = (np.minimum(low, high) > 2) & (low < 1.5 * high)
+    return UNEVEN if np.mean(loud * (high - 1)) > 0.1 else None
 
 
 def _colour_noise(flat: Array, white: WhiteNoise) -> CorrelatedNoise | None:

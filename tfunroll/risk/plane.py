@@ -1,6 +1,5 @@
 """Choosing the valid way to estimate one plane's error, and applying it."""
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 
 from tfunroll.risk.identity import Reading, Reference, read_identity
 from tfunroll.risk.noise import Noise, WhiteNoise
-from tfunroll.risk.noise_estimation import SPATIAL, TOO_SMALL
+from tfunroll.risk.noise_estimation import AMBIGUOUS, TOO_SMALL
 from tfunroll.risk.report import Estimate, Refusal
 from tfunroll.risk.sensitivity import Derivative, sense, smooth
 from tfunroll.types import Array
@@ -37,7 +36,7 @@ def assess(
     if sigma is not None and remark is None:
         return sure(subject, sigma)
     if found.doubt:
-        return Refusal(found.doubt)
+        return Refusal(remark if remark and found.doubt == TOO_SMALL else found.doubt)
     if np.mean((subject.noisy <= found.low) | (subject.noisy >= found.high)) > 0.4:
         return Refusal("over 40% of the samples are clipped")
     outcome = _identity(subject, found, reference())
@@ -46,13 +45,11 @@ def assess(
 
 def _objection(noisy: Array, found: Noise, sigma: float) -> str | None:
     """Why SURE would mislead: it is off by a decibel for each 2% that σ is."""
-    if found.doubt == TOO_SMALL:
-        return None
-    if found.kind != "white" or found.doubt == SPATIAL:
+    if found.kind != "white" or found.doubt not in (None, AMBIGUOUS, TOO_SMALL):
         return f"SURE needs white noise, and this is {found.description}"
-    tolerance = 0.025 + 6 / math.sqrt(noisy.size)
     # Texture raises the measured σ, and tilts the spectrum as it does.
-    if not -tolerance < found.sigma / sigma - 1 < tolerance + 0.3 * max(found.tilt - 1, 0):
+    texture = 0.01 + 0.3 * max(found.tilt - 1, 0)
+    if not -found.tolerance < found.sigma / sigma - 1 < found.tolerance + texture:
         return f"SURE needs the true σ, and the picture shows {found.sigma:.3g}, not {sigma:.3g}"
     if found.intact(noisy).mean() < 0.99:
         return "SURE needs noise in every pixel, and some are clipped or blank"

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tfunroll.errors import InputError
+from tfunroll.io.planes import LARGEST
 from tfunroll.types import Array
 
 Z_95 = 1.96
@@ -59,14 +60,18 @@ class Refusal:
 def peak_of(image: Array, peak: float | None) -> float:
     if peak is None:
         return float(np.iinfo(image.dtype).max) if image.dtype.kind in "iu" else 1.0
-    if not 0 < peak < math.inf:
-        raise InputError(f"peak must be a positive number, not {peak}")
+    if not 0 < peak < LARGEST:
+        raise InputError(f"peak must be a positive number below {LARGEST:g}, not {peak}")
     return peak
 
 
 def rounding_variance(image: Array) -> float:
     """What storing as integers adds to the noise of an input, and to the error of an output."""
     return 1 / 12 if image.dtype.kind in "iu" else 0.0
+
+
+def with_rounding(sigma: float | None, image: Array) -> float | None:
+    return sigma and math.sqrt(sigma**2 + rounding_variance(image))
 
 
 def decibels(peak: float, mse: float) -> float:

@@ -29,34 +29,31 @@ class Corpus:
     """
 
     def __init__(
-        self, sources: list[Source], validation: list[Source] | None, prepare: Callable[..., Array]
+        self,
+        sources: list[Source],
+        validation: list[Source] | None,
+        prepare: Callable[[Array], list[Array]],
     ) -> None:
         self._prepare = prepare
         self._cache: dict[int, list[Array]] = {}
         self._cached_bytes = 0
         self._lock = threading.Lock()
         self._strips = validation is None and len(sources) < FEW_IMAGES
-        if validation is None and not self._strips:
-            # The same images are held out whatever the run's seed, so that scores compare.
-            shuffled = np.random.default_rng(0).permutation(len(sources))
-            held = set(shuffled[: np.clip(len(sources) // 10, 1, 16)])
-            validation = [sources[index] for index in sorted(held)]
-            sources = [source for index, source in enumerate(sources) if index not in held]
-        self.sources = sources
         self._failures: list[str] = []
         self._starting = True
-
-        self.sample = self._sample()
-        """The planes of a few files from all over the collection."""
         held_out = self._planes(validation or sources)
         if self._strips:
             held_out = (plane[_strip_start(plane) :] for plane in held_out)
-        self.validation = [
-            centre_crop(plane, VALIDATION_SIDE).copy()
-            for plane in islice(held_out, VALIDATION_PLANES)
-        ]
+        elif validation is None:
+            held = self._hold_out(sources)
+            held_out = (plane for index in sorted(held) for plane in held[index])
+            sources = [source for index, source in enumerate(sources) if index not in held]
+        self.sources = sources
+        self.sample = self._sample()
+        """The planes of a few files from all over the collection."""
+        self.validation = _for_validation(held_out)
         if not self.sample or not self.validation:
-            raise InputError(f"no usable image: {self._failures[0]}")
+            raise InputError(f"too few usable images: {self._failures[0]}")
         self._starting = False
         for failure in dict.fromkeys(self._failures):
             log.warning("skipped %s", failure)
@@ -75,6 +72,13 @@ class Corpus:
             # A few at a time, since finished results would otherwise pile up in memory.
             while chunk := list(islice(pending, min(len(self), 4))):
                 yield from pool.map(self._training, chunk)
+
+    def _hold_out(self, sources: list[Source]) -> dict[int, list[Array]]:
+        """Usable files by index. They are the same whatever the run's seed, so scores compare."""
+        shuffled = np.random.default_rng(0).permutation(len(sources))
+        candidates = ((at, _for_validation(self._planes([sources[at]]))) for at in shuffled)
+        usable = (candidate for candidate in candidates if candidate[1])
+        return dict(islice(usable, np.clip(len(sources) // 10, 1, 16)))
 
     def _sample(self) -> list[list[Array]]:
         sample: list[list[Array]] = []
@@ -101,7 +105,9 @@ class Corpus:
     def _planes(self, sources: list[Source]) -> Iterator[Array]:
         for source in sources:
             try:
-                yield from [self._prepare(plane) for plane in _large_enough(source)]
+                yield from [
+                    part for plane in _large_enough(source) for part in self._prepare(plane)
+                ]
             except InputError as error:
                 name = str(source) if isinstance(source, Path) else "an array"
                 failure = str(error) if name in str(error) else f"{name}: {error}"
@@ -113,6 +119,12 @@ class Corpus:
 
 def size_of(planes: list[Array]) -> int:
     return sum(plane.nbytes for plane in planes)
+
+
+def _for_validation(planes: Iterable[Array]) -> list[Array]:
+    return [
+        centre_crop(plane, VALIDATION_SIDE).copy() for plane in islice(planes, VALIDATION_PLANES)
+    ]
 
 
 def _large_enough(source: Source) -> list[Array]:

@@ -12,7 +12,6 @@ import keras
 import tensorflow as tf
 
 from tfunroll.deploy.export import export
-from tfunroll.errors import InputError
 from tfunroll.io.planes import Collection, Source, list_sources
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
@@ -48,9 +47,8 @@ def fit(
     settings = Settings(data, **options)
     folder = Path(settings.out or default_folder("denoise"))
     check_unfinished(folder)
-    recipe, budget, strategy = settings.recipe(), settings.budget(), strategy or default_strategy()
-    if recipe.batch_size % (replicas := strategy.num_replicas_in_sync):
-        raise InputError(f"the batch size, {recipe.batch_size}, must be a multiple of {replicas}")
+    strategy = strategy or default_strategy()
+    recipe, budget = settings.recipe(strategy.num_replicas_in_sync), settings.budget()
 
     keras.utils.set_random_seed(settings.seed)
     with strategy.scope():
@@ -84,7 +82,7 @@ def fit(
         monitor.close()
 
         if isinstance(objective, Sure):
-            scores = report_on_noisy(network, corpus.validation, folder)
+            scores = report_on_noisy(network, corpus.validation, recipe.sigma, folder)
         else:
             scores = report_on_clean(
                 network, corpus.validation, recipe.sigma or TYPICAL_SIGMA, folder

@@ -18,7 +18,7 @@ from tfunroll.training.recipe import Budget, Recipe
 CHECKPOINT_SECONDS = 15
 LOG_STEPS = 20
 VALIDATION_STEPS = 2000
-"""Validation comes after each tenth of a run, and at least this often."""
+"""Validation comes after each fifth of a run, and at least this often."""
 
 
 def default_strategy() -> tf.distribute.Strategy:
@@ -92,7 +92,7 @@ class Loop:
                 before, progress = progress, min(budget.progress(step, now - origin), 1)
                 bar.update(progress - bar.n)
 
-                validate = int(10 * progress) > int(10 * before) or step % VALIDATION_STEPS == 0
+                validate = int(5 * progress) > int(5 * before) or step % VALIDATION_STEPS == 0
                 save = now - saved > CHECKPOINT_SECONDS or progress == 1
                 if validate or save or step % LOG_STEPS == 0:
                     self._log(losses, rate)

@@ -12,7 +12,8 @@ from tfunroll.training.objective import Objective
 from tfunroll.training.patches import stateless_normal
 from tfunroll.types import Array
 
-CROP_PIXELS = 8 * 128**2
+CROP_SIDE = 96
+CROP_PIXELS = 10 * CROP_SIDE**2
 
 
 class Monitor:
@@ -84,7 +85,7 @@ class Monitor:
 def _crops(planes: list[Array]) -> Array:
     """One batch of square crops: the centres of many planes, or tiles that cover a few."""
     alike = [plane for plane in planes if plane.shape[-1] == planes[0].shape[-1]]
-    side = min(128, *(min(plane.shape[:2]) for plane in alike))
+    side = min(CROP_SIDE, *(min(plane.shape[:2]) for plane in alike))
     count = CROP_PIXELS // side**2
     if len(alike) >= count:
         return np.array([centre_crop(plane, side) for plane in alike[:count]])

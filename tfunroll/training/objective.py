@@ -14,8 +14,8 @@ Example = dict[str, Tensor]
 
 class Objective(ABC):
     @abstractmethod
-    def prepare(self, plane: Array) -> Array:
-        """A plane as stored, made ready to cut patches from. Raises InputError to refuse it."""
+    def prepare(self, plane: Array) -> list[Array]:
+        """What to cut patches from, for a plane as stored. Raises InputError to refuse it."""
 
     def augment(self, patches: Array, rng: np.random.Generator) -> Array:
         """Vary a batch of patches, beyond the flips and turns that all patches get."""

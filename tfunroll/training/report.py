@@ -31,7 +31,9 @@ def report_on_clean(
     return average(scores, sigma)
 
 
-def report_on_noisy(network: UnrolledNetwork, planes: list[Array], folder: Path) -> Scores:
+def report_on_noisy(
+    network: UnrolledNetwork, planes: list[Array], sigma: float | None, folder: Path
+) -> Scores:
     """Of planes as the SURE objective prepares them, so errors are in units of σ²."""
     errors: list[float] = []
     for plane in planes:
@@ -43,9 +45,11 @@ def report_on_noisy(network: UnrolledNetwork, planes: list[Array], folder: Path)
                 folder / PICTURE_FILE, {"Noisy": noisy, "Denoised": denoised}, black, white
             )
         errors.append(sure_mse)
-    # SURE does not hold where the noise is clipped.
+    # SURE ranks weights even with an estimated σ or clipped noise, but gives no absolute figure.
     valid = [
         error for error, plane in zip(errors, planes, strict=True) if plane[..., -1].mean() > 0.99
     ]
-    gain = round(-10 * math.log10(fmean(valid)), 4) if valid and fmean(valid) > 0 else None
+    gain = (
+        round(-10 * math.log10(fmean(valid)), 4) if sigma and valid and fmean(valid) > 0 else None
+    )
     return {"images": len(planes), "sure_gain": gain}

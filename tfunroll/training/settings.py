@@ -57,8 +57,11 @@ class Settings:
         if self.loss == "sure" and self.data is None:
             raise InputError("the SURE loss trains on your noisy pictures: name them with --data")
 
-    def recipe(self) -> Recipe:
+    def recipe(self, replicas: int = 1) -> Recipe:
         recipe = RECIPES[self.preset]
+        recipe = replace(recipe, batch_size=replicas * math.ceil(recipe.batch_size / replicas))
+        if self.batch_size and self.batch_size % replicas:
+            raise InputError(f"the batch size must be a multiple of the {replicas} devices")
         if self.init is not None:
             # The full rate would undo what the model has learned.
             recipe = replace(recipe, learning_rate=recipe.learning_rate / 8)
@@ -92,10 +95,13 @@ class Settings:
         words = ["python", "-m", "train.denoise"]
         for field in fields(self):
             value = getattr(self, field.name)
-            if field.name in ("out", "terms") or value is None or value == field.default:
+            source = field.name in ("data", "val", "init")
+            if field.name in ("out", "terms") or value is None:
+                continue
+            if not source and value == field.default:
                 continue
             words.append("--" + field.name.replace("_", "-"))
-            if field.name in ("data", "val", "init"):
+            if source:
                 words.append(short_name(value))
             elif value is not True:
                 words.append(str(value).removesuffix(".0"))

@@ -22,11 +22,11 @@ class Supervised(Objective):
     sigma: float | None = None
     colour: bool = True
 
-    def prepare(self, plane: Array) -> Array:
+    def prepare(self, plane: Array) -> list[Array]:
         scaled = to_255(plane)
         if self.colour or plane.shape[-1] == 1:
-            return scaled
-        return to_grey(scaled).round().astype(np.uint8) if scaled is plane else to_grey(scaled)
+            return [scaled]
+        return [to_grey(scaled).round().astype(np.uint8) if scaled is plane else to_grey(scaled)]
 
     def augment(self, patches: Array, rng: np.random.Generator) -> Array:
         if patches.shape[-1] == 1 or rng.random() < GREY_SHARE:

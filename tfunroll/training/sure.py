@@ -1,16 +1,15 @@
 """Learning from noisy pictures alone, with Stein's unbiased risk estimate."""
 
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
 from keras import ops
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_float, fingerprint
+from tfunroll.io.planes import as_float, fingerprint, varying_parts
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.risk.noise_estimation import SPATIAL, estimate_noise, white_noise
-from tfunroll.risk.report import rounding_variance
+from tfunroll.risk.report import with_rounding
 from tfunroll.risk.sensitivity import STEP
 from tfunroll.simulate.noise import Normal
 from tfunroll.training.objective import Example, Objective
@@ -30,7 +29,10 @@ class Sure(Objective):
     seen: set[str] = field(default_factory=set)
     """Fingerprints of the planes read so far."""
 
-    def prepare(self, plane: Array) -> Array:
+    def prepare(self, plane: Array) -> list[Array]:
+        return [self._whiten(plane[..., part]) for part in varying_parts(plane) or [slice(None)]]
+
+    def _whiten(self, plane: Array) -> Array:
         """The whitened plane, and a last channel that is 1 where its noise is intact."""
         noisy = as_float(plane)
         noise = estimate_noise(noisy)
@@ -38,14 +40,20 @@ class Sure(Objective):
             raise InputError(f"SURE cannot learn from it, as {SPATIAL}")
         if noise.sigma == 0:
             raise InputError("it has no noise")
-        if self.sigma is not None:
-            noise = white_noise(noisy, math.sqrt(self.sigma**2 + rounding_variance(plane)))
+        if sigma := with_rounding(self.sigma, plane):
+            if not 0.8 < noise.sigma / sigma < 2.5:
+                raise InputError(
+                    f"its noise is about {noise.sigma:.3g} in its units, not {sigma:.3g}"
+                )
+            noise = white_noise(noisy, sigma)
         self.seen.add(fingerprint(plane))
         intact = noise.intact(noisy).all(axis=-1, keepdims=True)
         return np.concatenate([noise.whiten(noisy), intact], axis=-1, dtype=np.float32)
 
     def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
         noisy, intact = patches[..., :-1], patches[..., -1:]
+        if validating and ops.mean(intact) < 0.02:
+            raise InputError("the held-out pixels are blank or clipped; name others with --val")
         return {
             "measurement": noisy,
             "sigma": ops.ones(patches.shape[:1]),
