@@ -34,11 +34,10 @@ class Reading:
 
     @property
     def features(self) -> Array:
-        """What predicts the identity's shortfall: texture so fine that it passes for noise."""
+        """What predicts the identity's shortfall: texture that passes for noise, and clipping."""
         unexplained = (self.drift**2 - 1) / self.freedom
-        return np.array(
-            [1, math.log(self.freedom), math.asinh(unexplained), math.log(self.noise.tilt)]
-        )
+        texture = math.log(self.freedom), math.asinh(unexplained), math.log(self.noise.tilt)
+        return np.array([1, *texture, math.sqrt(1 - self.intact.mean())])
 
 
 @dataclass(frozen=True)

@@ -49,10 +49,9 @@ def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
     top_tilt = power[band(8, 9)].mean() / power[band(11, 14)].mean()
     spatial = tilt > 4.5 or (tilt > 2.5 and top_tilt > 2.3)
     if kind == "correlated" or (kind == "auto" and spatial):
-        # The less the flattest blocks look like a floor, the more of their power is texture.
-        strength = max(1.6 / rise**1.3, 0.4)
         sigma = math.sqrt(power[band(1, 14)].mean() / plane.shape[-1])
-        stand_in = strength**2 * spectrum[band(2, 4)].mean(axis=0) / sigma**2
+        middle = spectrum[band(2, 4)].mean(axis=0)
+        stand_in = _strength(middle, rise) ** 2 * middle / sigma**2
         return CorrelatedNoise(sigma * float(blocks.span), stand_in, doubt=SPATIAL)
 
     doubt = SPATIAL if spatial else AMBIGUOUS if tilt > 1.9 else None
@@ -64,6 +63,16 @@ def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
     )
     flaw = None if spatial else STRIPED if _striped(power) else _unevenness(blocks, noise)
     return replace(noise, doubt=flaw or noise.doubt)
+
+
+def _strength(covariance: Array, rise: float) -> float:
+    """The σ of white noise that stands in for correlated noise, over that of the flattest blocks.
+
+    Their power is texture unless it is a floor under all blocks, or faint beside the picture's
+    range. The constants were fitted to simulated cameras.
+    """
+    level = math.sqrt(np.trace(covariance) / len(covariance)) + 1e-10
+    return min(max(2 / rise**6, 0.075 / (level * rise**2)), 2.7)
 
 
 def _striped(power: Array) -> bool:

@@ -23,7 +23,7 @@ FEW_CASES = 50
 def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Array, Array]:
     """For one noisy copy of each plane, its reading's features and log(true error / σ²·DOF).
 
-    The copies go through every σ in turn. Every third keeps its colour, and every fifth is 8-bit.
+    The copies go through every σ in turn. Every third keeps its colour, and every fourth is 8-bit.
     """
     rng = np.random.default_rng(1)
     features, shortfalls = [], []
@@ -31,7 +31,7 @@ def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Ar
         clean = to_255(centre_crop(plane, SIDE)).astype(np.float32)
         clean = to_grey(clean) if index % 3 else clean
         noisy = clean + sigma * rng.standard_normal(clean.shape, np.float32)
-        noisy = noisy if index % 5 else noisy.round().clip(0, 255)
+        noisy = noisy if index % 4 else noisy.round().clip(0, 255)
         noise = estimate_noise(noisy)
         if noise.doubt is None:
             reading = read_identity(noisy, noise, unit_denoiser(network))
