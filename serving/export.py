@@ -23,8 +23,8 @@ def main(model: str | None, every: bool, out: Path) -> None:
     from tfunroll.deploy.export import export
 
     for network in networks:
-        assert network.folder
-        click.echo(export(network, out / network.folder.resolve().name))
+        assert network.card and network.folder
+        click.echo(export(network, network.card.task, out / network.folder.resolve().name))
 
 
 if __name__ == "__main__":

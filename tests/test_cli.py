@@ -96,6 +96,12 @@ def test_a_folder_is_mirrored_and_a_bad_file_does_not_stop_the_rest(noisy):
         ("in.png -o out.png --error-map map.doc", "an error map is"),
         ("in.png -o text.png", "--overwrite"),
         ("in.png -o out.doc", "out.doc"),
+        ("in.png -o out.png --model deblur", "trained to deblur"),
+        ("deblur in.png -o out.png --kernel blob:3", "gaussian:SIGMA"),
+        ("deblur in.png -o out.png --kernel nan.npy", "NaN"),
+        ("deblur nan.npy -o in.png --kernel in.png --overwrite", "never overwritten"),
+        ("upscale in.png -o out.png --factor 8", "2, 3 or 4"),
+        ("evaluate denoise in.png --factor 2", "does not apply"),
     ],
 )
 def test_bad_input_gets_one_line_and_nothing_is_touched(arguments, message, noisy):
@@ -107,7 +113,8 @@ def test_bad_input_gets_one_line_and_nothing_is_touched(arguments, message, nois
     Path("link.png").symlink_to("in.png")
     np.save("nan.npy", np.full((9, 9), np.nan))
     before = snapshot()
-    result = run("denoise", *arguments.split())
+    words = arguments.split()
+    result = run(*words) if words[0] in main.commands else run("denoise", *words)
     assert result.exit_code == 1 and message in result.stderr and result.stderr.count("\n") == 1
     assert snapshot() == before
 
@@ -119,6 +126,44 @@ def test_evaluate_agrees_with_scikit_image(camera, tmp_path, shipped):
     denoised = tfunroll.denoise(noisy, 25).image.clip(0, 255)
     for name, metric in {"psnr": peak_signal_noise_ratio, "ssim": structural_similarity}.items():
         assert scores[name] == pytest.approx(metric(camera, denoised, data_range=255), abs=1e-3)
+
+
+def test_deblur_skips_a_kernel_kept_among_the_pictures(noisy):
+    Image.fromarray(np.eye(3, dtype=np.uint8)).save("psf.png")
+    result = run("deblur", ".", "-o", "out", "--kernel", "psf.png")
+    assert "measurement RMSE" in result.stdout and "PSNR" not in result.stdout
+    assert [path.name for path in Path("out").iterdir()] == ["in.png"]
+    np.testing.assert_array_equal(Image.open("out/in.png"), tfunroll.deblur(noisy, np.eye(3)).image)
+
+
+def test_upscale_keeps_alpha_and_the_physical_size(noisy):
+    grey, alpha = noisy[:16, :16], np.tril(np.full((16, 16), 255, np.uint8))
+    exif = Image.Exif()
+    exif[282] = exif[283] = 100
+    Image.fromarray(np.dstack([grey, alpha])).save("logo.png", dpi=(100, 100), exif=exif)
+    stack = np.stack([grey] * 2).astype(np.uint16)
+    tifffile.imwrite("a.ome.tif", stack, metadata={"PhysicalSizeX": 0.6, "axes": "ZYX"})
+    tifffile.imwrite("imagej.tif", stack, imagej=True, resolution=(5, 5))
+    for name in ("logo.png", "a.ome.tif", "imagej.tif"):
+        assert run("upscale", name, "-o", "big/", "--factor", "3", "--no-risk").exit_code == 0
+    logo = Image.open("big/logo.png")
+    np.testing.assert_array_equal(np.asarray(logo)[..., 0], tfunroll.upscale(grey, 3).image)
+    np.testing.assert_array_equal(np.asarray(logo)[1::3, 1::3, 1], alpha)
+    assert logo.info["dpi"][0] == pytest.approx(300, abs=0.1) and logo.getexif()[282] == 300
+    with tifffile.TiffFile("big/a.ome.tif") as ome, tifffile.TiffFile("big/imagej.tif") as imagej:
+        assert ome.series[0].shape == imagej.series[0].shape == (2, 48, 48)
+        pixels = tifffile.xml2dict(ome.ome_metadata)["OME"]["Image"]["Pixels"]
+        assert pixels["PhysicalSizeX"] == pytest.approx(0.2)
+        assert imagej.pages[0].resolution == (15, 15)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["deblur --kernel disk:2 --boundary open", "upscale --factor 3"]
+)
+def test_evaluate_scores_each_task(arguments, camera, tmp_path):
+    Image.fromarray(camera[:128, 64:192].astype(np.uint8)).save(tmp_path / "camera.png")
+    scores = json.loads(run("evaluate", *arguments.split(), str(tmp_path), "--json").stdout)
+    assert scores["psnr"] > scores["input_psnr"] + 1 > 21
 
 
 def test_models_names_the_data_and_its_terms():

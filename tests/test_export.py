@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import scipy.ndimage
 import tensorflow as tf
 from click.testing import CliRunner
 
@@ -38,6 +39,39 @@ def test_it_computes_what_python_does(shape, serve, astronaut, rng):
         tfunroll.denoise(*pair, noise="white").image for pair in zip(images, sigmas, strict=True)
     ]
     np.testing.assert_allclose(serve(images, [30, -1, 0]), expected, atol=0.02)
+
+
+def signatures(folder, name):
+    model = tf.saved_model.load(str(folder.parent / name / "1"))
+    assert b"_XlaMustCompile" not in (folder.parent / name / "1/saved_model.pb").read_bytes()
+    return lambda signature, **inputs: model.signatures[signature](
+        **{name: tf.constant(value, tf.float32) for name, value in inputs.items()}
+    )["image"].numpy()
+
+
+def test_deblurring_takes_any_kernel(folder, astronaut, rng):
+    call = signatures(folder, "deblur")
+    for clean, kernel in [
+        (astronaut[:70, :61], np.eye(5)),
+        (astronaut[:9, :9, :1], np.ones((2, 4))),
+    ]:
+        blurred = rng.normal(scipy.ndimage.convolve(clean, kernel / kernel.sum(), axes=(0, 1)), 3)
+        served = call("serving_default", image=[blurred] * 2, kernel=[kernel] * 2, sigma=[3, -1])
+        expected = [tfunroll.deblur(blurred, kernel, sigma).image for sigma in (3, None)]
+        np.testing.assert_allclose(served, expected, atol=0.1)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="positive sum"):
+        call("serving_default", image=[blurred], kernel=[0 * kernel], sigma=[3])
+
+
+def test_upscaling_has_a_signature_for_each_factor(folder, astronaut):
+    call, small = signatures(folder, "upscale"), astronaut[:33, :30]
+    for name, factor, method in [
+        ("serving_default", 2, "bicubic"),
+        ("x3_box", 3, "box"),
+        ("x4", 4, "bicubic"),
+    ]:
+        expected = tfunroll.upscale(small, factor, downsampling=method).image
+        np.testing.assert_allclose(call(name, image=[small], sigma=[-1])[0], expected, atol=0.1)
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfunroll
-from tfunroll.layers import GradientStep, LeastSquaresStep, ResidualProx, ShrinkageProx
+from tfunroll.layers import (
+    AnnealedStep,
+    GradientStep,
+    LeastSquaresStep,
+    ResidualProx,
+    ShrinkageProx,
+)
 from tfunroll.layers.filter_bank import FilterBank, mirror
 from tfunroll.layers.precision import forced_precision
 from tfunroll.models.card import Card
@@ -26,7 +32,14 @@ def run(network, images, sigma=1.0):
 
 
 @pytest.mark.parametrize(
-    "layer", [GradientStep(0.3), LeastSquaresStep(0.7), ResidualProx(4, 1, 3), ShrinkageProx(4, 2)]
+    "layer",
+    [
+        GradientStep(0.3),
+        LeastSquaresStep(0.7),
+        ResidualProx(4, 1, 3),
+        ShrinkageProx(4, 2, guided=True),
+        AnnealedStep(0.5),
+    ],
 )
 def test_layers_serialise(layer):
     copy = keras.saving.deserialize_keras_object(keras.saving.serialize_keras_object(layer))
@@ -89,7 +102,7 @@ def test_nothing_beyond_the_radius_is_seen(small_network, rng):
 
 
 def test_the_papers_network_has_the_papers_weights():
-    network = UnrolledNetwork(ARCHITECTURES["paper"])
+    network = UnrolledNetwork(ARCHITECTURES["denoise"]["paper"])
     lift, stage, project, alphas = 9 * 128 + 128, 9 * 128 * 128 + 2 * 128, 128 + 1, 4
     trainable = sum(np.size(weight) for weight in network.trainable_weights)
     assert trainable == lift + 4 * stage + project + alphas
@@ -132,7 +145,7 @@ def test_models_and_the_supervised_loss_do_not_import_tensorflow():
         "sys.modules['tensorflow'] = None\n"
         "keras = sys.modules['keras'] = mock.MagicMock()\n"
         "keras.Model = keras.layers.Layer = object\n"
-        "import tfunroll.models.folder, tfunroll.training.supervised\n"
+        "import tfunroll.models.folder, tfunroll.training.degraded\n"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

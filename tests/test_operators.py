@@ -1,74 +1,212 @@
+"""Every test here runs on each entry of CASES, whose references owe nothing to the operators."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
 import numpy as np
 import pytest
+import scipy.ndimage
+import scipy.signal
 import tensorflow as tf
 from keras import ops
+from PIL import Image
 
+import tfunroll
 from tfunroll.layers import GradientStep, LeastSquaresStep
-from tfunroll.operators import Identity, Operator
-
-SHAPE = (2, 5, 3, 1)
-
-
-class Mixing(Operator):
-    """A user's operator: only `forward` and `adjoint`."""
-
-    matrix = np.random.default_rng(0).normal(0, 0.2, (15, 15)).astype(np.float32)
-
-    def forward(self, image):
-        return ops.reshape(ops.matmul(ops.reshape(image, (-1, 15)), self.matrix.T), SHAPE)
-
-    def adjoint(self, measurement):
-        return ops.reshape(ops.matmul(ops.reshape(measurement, (-1, 15)), self.matrix), SHAPE)
-
-
-OPERATORS = pytest.mark.parametrize(
-    ("operator", "matrix"), [(Identity(), np.eye(15)), (Mixing(), Mixing.matrix)]
+from tfunroll.models.card import Card
+from tfunroll.models.folder import save_model
+from tfunroll.models.presets import Architecture
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators import (
+    CircularBlur,
+    Downsampling,
+    Identity,
+    OpenBlur,
+    Operator,
+    adjoint_error,
+    check_adjoint,
 )
 
-
-@pytest.fixture
-def pair(rng):
-    return rng.normal(size=(2, *SHAPE)).astype(np.float32)
-
-
-def dense_solve(matrix, measurement, prior, weight):
-    target = measurement.reshape(2, -1) @ matrix + weight * prior.reshape(2, -1)
-    return np.linalg.solve(matrix.T @ matrix + weight * np.eye(15), target.T).T.reshape(SHAPE)
+ODD = np.random.default_rng(0).dirichlet(np.ones(15)).reshape(5, 3)
+EVEN = np.random.default_rng(1).dirichlet(np.ones(8)).reshape(2, 4)
+WITH_ZEROS = np.array([[0.5, 0, 0.5]])
 
 
-@OPERATORS
-@pytest.mark.parametrize("scale", [1e-7, 1, 1e5])
-def test_solve_matches_a_dense_solve_at_any_scale(operator, matrix, scale, pair):
-    solved = operator.solve(*map(tf.constant, scale * pair), 0.3)
-    np.testing.assert_allclose(solved / scale, dense_solve(matrix, *pair, 0.3), atol=2e-4)
+class Differences(Operator):
+    """A user's operator: only `forward` and `adjoint`."""
+
+    def forward(self, image):
+        return image - 0.5 * ops.roll(image, 1, axis=1)
+
+    def adjoint(self, measurement):
+        return measurement - 0.5 * ops.roll(measurement, -1, axis=1)
 
 
-def test_conjugate_gradients_stay_finite_on_a_blank_image(pair):
-    pair[:, 0] = 0
-    measurement, prior = map(tf.constant, pair)
+class Case(NamedTuple):
+    operator: Operator
+    reference: Callable
+    """Φ on one (height, width) array."""
+    image_sides: Callable = lambda height, width: (height, width)
+    """From the sides of the measurement."""
+
+
+def circular(kernel):
+    return Case(CircularBlur(kernel), lambda x: scipy.ndimage.convolve(x, kernel, mode="wrap"))
+
+
+def open_(kernel):
+    return Case(
+        OpenBlur(kernel),
+        lambda x: scipy.signal.convolve2d(x, kernel, "valid"),
+        lambda *sides: tuple(np.add(sides, kernel.shape) - 1),
+    )
+
+
+def shrinking(factor, box):
+    def pillow(image):
+        # Pillow's bicubic is MATLAB's, except that it does not mirror the border.
+        padded = np.pad(image, 2 * factor, "symmetric").astype(np.float32)
+        size = [side // factor for side in padded.shape[::-1]]
+        method = Image.Resampling.BOX if box else Image.Resampling.BICUBIC
+        return np.asarray(Image.fromarray(padded).resize(size, method))[2:-2, 2:-2]
+
+    return Case(Downsampling(factor, box), pillow, lambda h, w: (factor * h, factor * w))
+
+
+CASES = {
+    "identity": Case(Identity(), lambda x: x),
+    "own": Case(Differences(), lambda x: x - 0.5 * np.roll(x, 1, axis=0)),
+    "circular": circular(ODD),
+    "circular even": circular(EVEN),
+    "circular with zeros": circular(WITH_ZEROS),
+    "open": open_(ODD),
+    "open even": open_(EVEN),
+    "bicubic 2": shrinking(2, box=False),
+    "bicubic 3": shrinking(3, box=False),
+    "bicubic 4": shrinking(4, box=False),
+    "box 3": shrinking(3, box=True),
+    "box 4": shrinking(4, box=True),
+}
+
+
+@pytest.fixture(params=CASES)
+def case(request):
+    return CASES[request.param]
+
+
+def problem(case, rng, sides=(5, 3)):
+    """A batch of two-channel measurements and priors."""
+    shapes = sides, case.image_sides(*sides)
+    return [rng.normal(size=(2, *shape, 2)).astype(np.float32) for shape in shapes]
+
+
+def dense(case, image):
+    basis = np.eye(image[0, ..., 0].size).reshape(-1, *image.shape[1:3])
+    return np.array([case.reference(each).ravel() for each in basis]).T
+
+
+def apply(matrix, images, like):
+    flat = images.reshape(len(images), -1, images.shape[-1])
+    return np.reshape(matrix @ flat, like.shape)
+
+
+def dense_solve(case, y, x, weight):
+    matrix = dense(case, x)
+    inverse = np.linalg.inv(matrix.T @ matrix + weight * np.eye(matrix.shape[1]))
+    return apply(inverse, apply(matrix.T, y, x) + weight * x, x)
+
+
+@pytest.mark.parametrize("sides", [(1, 1), (2, 6), (17, 19)])
+def test_forward_is_the_reference_and_adjoint_its_transpose(case, sides, rng):
+    y, x = problem(case, rng, sides)
+    result = case.operator.forward(tf.constant(x))
+    np.testing.assert_allclose(result[1, ..., 1], case.reference(x[1, ..., 1]), atol=1e-5)
+    assert adjoint_error(case.operator, x.shape) < 1e-5
+    assert case.operator.start(tf.constant(y)).shape == x.shape
+
+
+@pytest.mark.parametrize(("scale", "weight"), [(1e-7, 0.3), (1, 0.003), (1e5, 0.3)])
+def test_solve_matches_a_dense_solve_at_any_scale(case, scale, weight, rng):
+    y, x = problem(case, rng)
+    solved = case.operator.solve(tf.constant(scale * y), tf.constant(scale * x), weight)
+    np.testing.assert_allclose(solved / scale, dense_solve(case, y, x, weight), atol=2e-3)
+
+
+def test_gradients_of_solve_are_right_and_finite_on_a_blank_image(case, rng):
+    y, x = problem(case, rng)
+    y[0], x[0] = 0, 0
+    prior, weight = tf.constant(x), tf.constant(0.3)
     with tf.GradientTape() as tape:
-        tape.watch(prior)
-        solved = Mixing().solve(measurement, prior, 0.3)
+        tape.watch([prior, weight])
+        solved = case.operator.solve(tf.constant(y), prior, weight)
+        total = tf.reduce_sum(solved * x)
+    to_prior, to_weight = tape.gradient(total, [prior, weight])
     assert not np.any(solved[0])
-    assert np.isfinite(tape.gradient(solved, prior)).all()
+    np.testing.assert_allclose(to_prior, dense_solve(case, 0 * y, x, 0.3), atol=5e-3)
+    above, below = (np.sum(dense_solve(case, y, x, 0.3 + step) * x) for step in (1e-3, -1e-3))
+    assert float(to_weight) == pytest.approx((above - below) / 2e-3, rel=0.01, abs=0.01)
 
 
-@OPERATORS
-def test_steps_follow_their_equations(operator, matrix, pair):
-    y, x = pair
-    flat = x.reshape(2, -1)
-    expected = flat + 0.8 * (y.reshape(2, -1) - flat @ matrix.T) @ matrix
-    stepped = GradientStep(0.8)(x, y, operator=operator)
-    np.testing.assert_allclose(stepped, expected.reshape(SHAPE), atol=1e-5)
-    solved = LeastSquaresStep(0.8)(x, y, operator=operator)
-    np.testing.assert_allclose(solved, dense_solve(matrix, y, x, 0.2 / 0.8), atol=2e-4)
+def test_steps_follow_their_equations(case, rng):
+    y, x = problem(case, rng)
+    matrix = dense(case, x)
+    expected = x + 0.8 * apply(matrix.T, y - apply(matrix, x, y), x)
+    np.testing.assert_allclose(GradientStep(0.8)(x, y, operator=case.operator), expected, atol=1e-5)
+    solved = LeastSquaresStep(0.8)(x, y, operator=case.operator)
+    np.testing.assert_allclose(solved, dense_solve(case, y, x, 0.2 / 0.8), atol=2e-4)
 
 
-@pytest.mark.parametrize("step", ["gradient", "least_squares"])
-def test_a_custom_operator_trains_through_the_loop(step, small_network, pair):
-    network = small_network(step=step, colour=False)
-    with tf.GradientTape() as tape:
-        estimate = network.unroll(Mixing().forward(pair[0]), [0.1, 0.1], Mixing())[-1]
-        loss = tf.reduce_mean((estimate - pair[0]) ** 2)
-    gradients = tape.gradient(loss, [layer.logit for layer in network.steps])
-    assert all(np.isfinite(gradient) and gradient != 0 for gradient in gradients)
+def test_a_saved_graph_solves_at_any_size(case, rng, tmp_path):
+    module = tf.Module()
+    module.solve = tf.function(
+        lambda y, x: case.operator.solve(y, x, 0.3),
+        [tf.TensorSpec((None, None, None, 2))] * 2,
+        autograph=False,
+    )
+    tf.saved_model.save(module, str(tmp_path))
+    loaded = tf.saved_model.load(str(tmp_path))
+    for sides in [(5, 3), (2, 6)]:
+        y, x = problem(case, rng, sides)
+        np.testing.assert_allclose(loaded.solve(y, x), dense_solve(case, y, x, 0.3), atol=2e-4)
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    network = UnrolledNetwork(Architecture(step="annealed", width=4, iterations=1, colour=False))
+    network.set_weights([weight + 0.01 for weight in network.get_weights()])
+    save_model(network, Card("reconstruct", {}, {}, {}), tmp_path_factory.mktemp("model"))
+    return network
+
+
+def test_a_saved_model_restores_alike_in_any_units(case, saved, rng):
+    y = problem(case, rng)[0][0, ..., 0]
+    expected = tfunroll.reconstruct(y, case.operator, saved, sigma=0.1).image
+    loaded = tfunroll.reconstruct(1e-7 * y, case.operator, saved.folder, sigma=1e-8).image
+    np.testing.assert_allclose(loaded * 1e7, expected, atol=5e-3)
+
+
+def test_each_image_of_a_batch_may_have_its_own_kernel(rng):
+    images = rng.normal(size=(2, 7, 6, 1)).astype(np.float32)
+    kernels = np.stack([ODD, ODD[::-1]])
+    for image, kernel, result in zip(
+        images, kernels, CircularBlur(kernels).forward(images), strict=True
+    ):
+        np.testing.assert_allclose(
+            result[..., 0], circular(kernel).reference(image[..., 0]), atol=1e-5
+        )
+
+
+@pytest.mark.parametrize(
+    ("adjoint", "message"),
+    [
+        (Differences().forward, "dot test"),
+        (lambda y: 1.01 * Differences().adjoint(y), "dot test"),
+        (lambda y: y[:, 1:], "returns"),
+    ],
+)
+def test_the_adjoint_check_catches_mistakes(adjoint, message):
+    operator = Differences()
+    check_adjoint(operator, (1, 300, 300, 1))
+    operator.adjoint = adjoint
+    with pytest.raises(tfunroll.InputError, match=message):
+        check_adjoint(operator, (1, 300, 300, 1))

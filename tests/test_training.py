@@ -11,7 +11,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tfunroll
 from tfunroll.training import loop
-from tfunroll.training.recipe import RECIPES
+from tfunroll.training.recipe import Recipe
 from tfunroll.training.settings import Settings
 from train.denoise import main
 
@@ -80,8 +80,8 @@ def test_an_interrupted_run_ends_with_the_same_weights(trained, images, tmp_path
         tfunroll.fit([255 - image for image in images], steps=60, out=tmp_path, **SMALL)
 
     steps = []
-    rate = type(RECIPES["fast"]).rate
-    monkeypatch.setattr(type(RECIPES["fast"]), "rate", lambda *a: steps.append(a[1]) or rate(*a))
+    rate = Recipe.rate
+    monkeypatch.setattr(Recipe, "rate", lambda *a: steps.append(a[1]) or rate(*a))
     resumed = tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
     assert steps == list(range(30, 60))
     for ours, theirs in zip(resumed.get_weights(), trained.get_weights(), strict=True):

@@ -6,21 +6,39 @@ from typing import TYPE_CHECKING, Any
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
-    from tfunroll import risk
+    from tfunroll import operators, risk
     from tfunroll.models.folder import load_model
+    from tfunroll.restore.deblurring import deblur
     from tfunroll.restore.denoising import denoise
+    from tfunroll.restore.reconstruction import reconstruct
     from tfunroll.restore.result import Result
-    from tfunroll.training.denoising import fit
+    from tfunroll.restore.upscaling import upscale
+    from tfunroll.training.run import fit
 
-__all__ = ["InputError", "Result", "denoise", "fit", "load_model", "risk"]
+__all__ = [
+    "InputError",
+    "Result",
+    "deblur",
+    "denoise",
+    "fit",
+    "load_model",
+    "operators",
+    "reconstruct",
+    "risk",
+    "upscale",
+]
 
 # Importing TensorFlow takes seconds, so each name waits for its first use.
 _HOMES = {
     "Result": "restore.result",
+    "deblur": "restore.deblurring",
     "denoise": "restore.denoising",
-    "fit": "training.denoising",
+    "fit": "training.run",
     "load_model": "models.folder",
+    "operators": "operators",
+    "reconstruct": "restore.reconstruction",
     "risk": "risk",
+    "upscale": "restore.upscaling",
 }
 
 

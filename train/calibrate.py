@@ -16,9 +16,8 @@ def main(model: str, data: str, images: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
     from tqdm import tqdm
 
-    from tfunroll.io.planes import list_sources, read_planes
+    from tfunroll.io.planes import list_sources, read_planes, short_name
     from tfunroll.models.card import write_card
-    from tfunroll.training.settings import short_name
 
     sources = list_sources(data)[:images]
     network = tfunroll.load_model(model)

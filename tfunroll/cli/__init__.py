@@ -2,13 +2,16 @@
 
 import click
 
+from tfunroll.cli.deblur import deblur
 from tfunroll.cli.denoise import denoise
 from tfunroll.cli.evaluate import evaluate
 from tfunroll.cli.models import models
+from tfunroll.cli.upscale import upscale
 
 
 @click.group(
-    commands=[denoise, evaluate, models], context_settings={"help_option_names": ["-h", "--help"]}
+    commands=[denoise, deblur, upscale, evaluate, models],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tfunroll")
 def main() -> None:

@@ -1,6 +1,8 @@
 """What all commands share: bad input ends in one line, and notices go to standard error."""
 
 import logging
+from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import click
@@ -15,3 +17,8 @@ class Command(click.Command):
             return super().invoke(ctx)
         except (InputError, OSError) as error:
             raise click.ClickException(str(error)) from error
+
+
+def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:
+    """Several of click's decorators as one, in the order in which help lists them."""
+    return lambda function: reduce(lambda inner, add: add(inner), reversed(decorators), function)

@@ -14,8 +14,13 @@ class Job:
     error_map: Path | None
 
 
-def plan(source: Path, output: Path, error_map: Path | None, overwrite: bool) -> list[Job]:
-    """One job for a file, or one per image for a folder, whose layout the outputs mirror."""
+def plan(
+    source: Path, output: Path, error_map: Path | None, overwrite: bool, also_read: Path | None
+) -> list[Job]:
+    """One job for a file, or one per image for a folder, whose layout the outputs mirror.
+
+    `also_read` is an input that is not restored, such as a kernel kept among the pictures.
+    """
     if source.is_dir():
         targets = [target for target in (output, error_map) if target]
         for target in targets:
@@ -29,6 +34,7 @@ def plan(source: Path, output: Path, error_map: Path | None, overwrite: bool) ->
             path.relative_to(source)
             for path in list_images(source)
             if not any(map(path.resolve().is_relative_to, inner))
+            and not (also_read and path.resolve() == also_read.resolve())
         ]
         if not names:
             raise InputError(f"{source} has no images outside {output}")
@@ -40,13 +46,14 @@ def plan(source: Path, output: Path, error_map: Path | None, overwrite: bool) ->
         jobs = [Job(source, output / source.name if output.is_dir() else output, error_map)]
     else:
         raise InputError(f"{source}: no such file or folder")
-    _check_targets(jobs, overwrite)
+    _check_targets(jobs, overwrite, also_read)
     return jobs
 
 
-def _check_targets(jobs: list[Job], overwrite: bool) -> None:
+def _check_targets(jobs: list[Job], overwrite: bool, also_read: Path | None) -> None:
+    sources = [also_read, *(job.source for job in jobs)]
     # Inodes see through links, and through file systems that ignore case.
-    inputs = {_identity(job.source) for job in jobs if job.source.exists()}
+    inputs = {_identity(path) for path in sources if path and path.exists()}
     claimed = set()
     for target in (path for job in jobs for path in (job.output, job.error_map) if path):
         if target.exists() and _identity(target) in inputs:

@@ -6,6 +6,7 @@ from dataclasses import asdict
 import click
 
 from tfunroll.cli.conventions import Command
+from tfunroll.evaluation.protocols import describe
 
 
 @click.command(cls=Command)
@@ -21,4 +22,4 @@ def models(as_json: bool) -> None:
     for name, card in cards.items():
         click.echo(f"{name}\n  data   {card.data['name']}\n  terms  {card.data['terms']}")
         for where, scores in card.scores.items():
-            click.echo(f"  score  {scores['psnr']:.2f} dB at σ = {scores['sigma']:g} ({where})")
+            click.echo(f"  score  {scores['psnr']:.2f} dB on {where} ({describe(scores)})")

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import tensorflow as tf
 
-from tfunroll.deploy.signatures import DENOISE_INPUTS, denoise_signature
+from tfunroll.deploy.signatures import SIGNATURES
+from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 from tfunroll.layers.precision import forced_precision
 from tfunroll.models.unrolled import UnrolledNetwork
@@ -15,8 +16,10 @@ def latest_version(folder: Path) -> int:
     return max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=0)
 
 
-def export(network: UnrolledNetwork, folder: Path) -> Path:
+def export(network: UnrolledNetwork, task: str, folder: Path) -> Path:
     """Write `network` in float32 to the next integer-named subfolder, and return that."""
+    if task not in SIGNATURES:
+        raise InputError("the model was trained for a user's operator, which is not stored with it")
     target = folder / str(latest_version(folder) + 1)
     # The server's processor may lack the bfloat16 that this one has.
     with forced_precision("float32"):
@@ -25,7 +28,6 @@ def export(network: UnrolledNetwork, folder: Path) -> Path:
 
     module = tf.Module()
     module.weights = [weight.value for weight in portable.weights]
-    module.serve = tf.function(denoise_signature(portable), DENOISE_INPUTS, autograph=False)
     with atomic_path(target) as draft:
-        tf.saved_model.save(module, str(draft), signatures={"serving_default": module.serve})
+        tf.saved_model.save(module, str(draft), signatures=SIGNATURES[task](portable))
     return target

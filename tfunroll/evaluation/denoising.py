@@ -1,12 +1,10 @@
 """Scoring a denoiser on clean images, by the usual protocol: noise unclipped, output clipped."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
-from statistics import fmean
 
 import numpy as np
 
-from tfunroll.evaluation.metrics import psnr, ssim
+from tfunroll.evaluation.trials import PEAK, Trial
 from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.restore.tiling import unit_denoiser
@@ -15,16 +13,6 @@ from tfunroll.risk.plane import Subject, sure
 from tfunroll.risk.report import decibels
 from tfunroll.risk.sensitivity import finite_difference
 from tfunroll.types import Array
-
-PEAK = 255.0
-
-
-@dataclass(frozen=True)
-class Trial:
-    clean: Array
-    noisy: Array
-    denoised: Array
-    scores: dict[str, float | None]
 
 
 def noisy_copies(
@@ -48,25 +36,10 @@ def denoise_with_sure(network: UnrolledNetwork, noisy: Array, sigma: float) -> t
     return denoised, sure(subject, sigma).mse
 
 
-def trials(
+def denoising_trials(
     network: UnrolledNetwork, planes: Iterable[Array], sigma: float, seed: int = 0
 ) -> Iterator[Trial]:
     for clean, noisy in noisy_copies(planes, sigma, seed):
         denoised, sure_mse = denoise_with_sure(network, noisy, sigma)
-        denoised = denoised.clip(0, PEAK)
-        scores = {
-            "input_psnr": psnr(noisy, clean, PEAK),
-            "psnr": psnr(denoised, clean, PEAK),
-            "ssim": ssim(denoised, clean, PEAK),
-            "sure_psnr": decibels(PEAK, sure_mse) if sure_mse > 0 else None,
-        }
-        yield Trial(clean, noisy, denoised, scores)
-
-
-def average(scores: list[dict[str, float | None]], sigma: float) -> dict[str, float | None]:
-    """Each score's mean over the images that have it, with the protocol's settings."""
-    summary: dict[str, float | None] = {"images": len(scores), "sigma": sigma, "peak": PEAK}
-    for name in scores[0]:
-        values = [value for each in scores if (value := each[name]) is not None]
-        summary[name] = round(fmean(values), 4) if values else None
-    return summary
+        sure_psnr = decibels(PEAK, sure_mse) if sure_mse > 0 else None
+        yield Trial.scored(clean, noisy, denoised, sure_psnr=sure_psnr)

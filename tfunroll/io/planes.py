@@ -97,6 +97,13 @@ def list_sources(collection: Collection) -> list[Source]:
     return [item if isinstance(item, np.ndarray) else Path(item) for item in collection]
 
 
+def short_name(collection: Collection) -> str:
+    """A name without the path, for cards, which get shared."""
+    if isinstance(collection, str | os.PathLike):
+        return Path(collection).resolve().name
+    return f"{len(collection)} images"
+
+
 def to_grey(images: Array) -> Array:
     """BT.601 luma, as a last axis of length 1."""
     return images @ LUMA if images.shape[-1] == 3 else images

@@ -1,11 +1,12 @@
 """Keras layers: proximal blocks and consistency steps."""
 
-from tfunroll.layers.consistency import GradientStep, LeastSquaresStep
+from tfunroll.layers.consistency import AnnealedStep, GradientStep, LeastSquaresStep
 from tfunroll.layers.residual import ResidualProx
 from tfunroll.layers.shrinkage import ShrinkageProx
 from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
 
 __all__ = [
+    "AnnealedStep",
     "GradientStep",
     "LeastSquaresStep",
     "ResidualProx",

@@ -49,23 +49,27 @@ class FilterBank(keras.layers.Layer):
         """The responses to a plane whose sides divide by the stride, and their log energies."""
         margins = (self.margin, self.margin)
         phases = ops.space_to_depth(mirror(plane, margins, margins), self.stride)
-        responses = ops.conv(phases, self._kernel())
+        responses = ops.conv(phases, self._polyphase(self.transform))
         return responses, ops.log(1 + ops.square(responses))
 
     def noise(self, responses: Tensor, energies: Tensor, features: Tensor) -> Tensor:
         """The noise in the plane, given features that have seen its surroundings."""
-        context = ops.cast(self.decode(features), responses.dtype)
-        share = ops.sigmoid(context + energies * self.slope)
-        summed = ops.depth_to_space(
-            ops.conv_transpose(share * responses, self._kernel()), self.stride
-        )
+        return self.synthesise(self.share(energies, features) * responses, self.transform)
+
+    def share(self, energies: Tensor, features: Tensor) -> Tensor:
+        context = ops.cast(self.decode(features), energies.dtype)
+        return ops.sigmoid(context + energies * self.slope)
+
+    def synthesise(self, coefficients: Tensor, filters: Tensor) -> Tensor:
+        phases = ops.conv_transpose(coefficients, self._polyphase(filters))
+        summed = ops.depth_to_space(phases, self.stride)
         summed = summed[:, self.margin : -self.margin, self.margin : -self.margin]
         _, height, width, _ = ops.shape(summed)
         return summed / (self._windows(height)[:, None, None] * self._windows(width)[:, None])
 
-    def _kernel(self) -> Tensor:
+    def _polyphase(self, filters: Tensor) -> Tensor:
         """The filters in polyphase form: oneDNN is very slow on wide kernels over one channel."""
-        centred = self.transform - ops.mean(self.transform, axis=(0, 1), keepdims=True)
+        centred = filters - ops.mean(filters, axis=(0, 1), keepdims=True)
         taps = self.size // self.stride
         split = ops.reshape(centred, (taps, self.stride, taps, self.stride, self.filters))
         return ops.reshape(ops.transpose(split, (0, 2, 1, 3, 4)), (taps, taps, -1, self.filters))

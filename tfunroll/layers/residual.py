@@ -38,9 +38,14 @@ class ResidualProx(keras.layers.Layer):
             layer.build((*image_shape[:-1], self.width))
 
     def call(
-        self, image: Tensor, memory: Tensor = None, iteration: int = 0, training: bool = False
+        self,
+        image: Tensor,
+        memory: Tensor = None,
+        change: Tensor = None,
+        iteration: int = 0,
+        training: bool = False,
     ) -> tuple[Tensor, Tensor]:
-        """The new estimate and the last features. This block makes no use of `memory`."""
+        """The new estimate and the last features. It uses neither `memory` nor `change`."""
         features = self.lift(image)
         for first, second in zip(self.stages[::2], self.stages[1::2], strict=True):
             branch = first(features, iteration=iteration, training=training)

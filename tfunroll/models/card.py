@@ -27,6 +27,10 @@ class Card:
     """What lets the model estimate errors when σ is unknown; see `train.calibrate`."""
     format_version: int = FORMAT_VERSION
 
+    def check_task(self, task: str) -> None:
+        if self.task != task:
+            raise InputError(f"the model was trained to {self.task}, not to {task}")
+
 
 def shipped_folders() -> dict[str, Path]:
     root = Path(str(resources.files("tfunroll.saved_models")))

@@ -14,6 +14,9 @@ from tfunroll.models.unrolled import UnrolledNetwork
 
 MODEL_FILE = "model.keras"
 
+Model = UnrolledNetwork | str | os.PathLike[str] | None
+"""A loaded model, a shipped name or a model folder; None is the shipped model of the task."""
+
 
 def load_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
     """Load a shipped model by name, or a model folder, in Keras's safe mode."""
@@ -33,6 +36,14 @@ def cached_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
     """A model for restoring with, shared by callers and loaded again only when its card changes."""
     folder = find_folder(model).resolve()
     return _load_version(folder, (folder / CARD_FILE).stat().st_mtime_ns)
+
+
+def model_for(task: str, model: Model) -> UnrolledNetwork:
+    """The network that a caller named, or the shipped one, if it was trained for `task`."""
+    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or task)
+    if network.card:
+        network.card.check_task(task)
+    return network
 
 
 @functools.lru_cache(maxsize=4)

@@ -1,15 +1,16 @@
 """What an unrolled network is made of, and the named choices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Architecture:
-    """The configuration of an `UnrolledNetwork`. The defaults are the fast preset's."""
+    """The configuration of an `UnrolledNetwork`. The defaults are the fast denoiser's."""
 
     prox: Literal["shrinkage", "residual"] = "shrinkage"
-    step: Literal["gradient", "least_squares"] = "gradient"
+    step: Literal["gradient", "least_squares", "annealed"] = "gradient"
+    """An annealed step also tells a shrinkage block what it changed."""
     sharing: Literal["shared", "changing"] = "shared"
     iterations: int = 2
     width: int = 32
@@ -20,7 +21,16 @@ class Architecture:
     """Images are scaled so that their noise has this σ inside the network."""
 
 
-ARCHITECTURES = {
-    "fast": Architecture(),
-    "paper": Architecture(prox="residual", iterations=4, width=128, blocks=2, colour=False),
+_PAPER = Architecture(prox="residual", iterations=4, width=128, blocks=2, colour=False)
+_INVERSE = {
+    "fast": Architecture(step="annealed", iterations=4),
+    "paper": replace(_PAPER, step="least_squares"),
 }
+
+ARCHITECTURES = {
+    "denoise": {"fast": Architecture(), "paper": _PAPER},
+    "deblur": _INVERSE,
+    "upscale": _INVERSE | {"fast": Architecture(step="annealed", iterations=3)},
+    "reconstruct": _INVERSE,
+}
+"""By task and preset. `reconstruct` is the task of a user's own operator."""

@@ -1,7 +1,7 @@
-"""Cutting a plane into tiles that a network restores exactly as it would the whole."""
+"""Cutting a plane into overlapping tiles, so that memory does not grow with the picture."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -11,14 +11,28 @@ from tfunroll.types import Array, Tensor
 TILE = 768
 
 
-def in_tiles(run: Callable[[Array], Tensor], plane: Array, radius: int, tile: int = TILE) -> Array:
-    """`run(plane)` in bounded memory, for a function that sees `radius` pixels far."""
-    restored = np.empty(plane.shape, np.float32)
+def in_tiles(
+    run: Callable[[Array], Sequence[Tensor]], plane: Array, radius: int, tile: int = TILE
+) -> list[Array]:
+    """`run(plane)` in bounded memory, for a function that sees `radius` pixels far.
+
+    Each of its results has the size of its input, or a multiple of that.
+    """
+    wholes: dict[int, Array] = {}
     for rows, read_rows, kept_rows in _spans(plane.shape[0], tile, radius):
         for columns, read_columns, kept_columns in _spans(plane.shape[1], tile, radius):
-            piece = np.asarray(run(plane[read_rows, read_columns]))
-            restored[rows, columns] = piece[kept_rows, kept_columns]
-    return restored
+            read = plane[read_rows, read_columns]
+            for index, piece in enumerate(map(np.asarray, run(read))):
+                zoom = len(piece) // len(read)
+                if index not in wholes:
+                    wholes[index] = np.empty(np.multiply(plane.shape, (zoom, zoom, 1)), np.float32)
+                kept = piece[_zoomed(zoom, kept_rows, kept_columns)]
+                wholes[index][_zoomed(zoom, rows, columns)] = kept
+    return list(wholes.values())
+
+
+def _zoomed(zoom: int, *spans: slice) -> tuple[slice, ...]:
+    return tuple(slice(span.start * zoom, span.stop * zoom) for span in spans)
 
 
 def _spans(length: int, tile: int, radius: int) -> list[tuple[slice, slice, slice]]:

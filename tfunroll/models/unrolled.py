@@ -1,6 +1,10 @@
 """The unrolled image network."""
 
+import itertools
+import math
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -8,16 +12,26 @@ import keras
 import numpy as np
 from keras import ops
 
-from tfunroll.layers import GradientStep, LeastSquaresStep, ResidualProx, ShrinkageProx
+from tfunroll.layers import (
+    AnnealedStep,
+    GradientStep,
+    LeastSquaresStep,
+    ResidualProx,
+    ShrinkageProx,
+)
+from tfunroll.layers.consistency import ConsistencyStep
 from tfunroll.models.card import Card
 from tfunroll.models.presets import Architecture
 from tfunroll.operators import Identity, Operator
 from tfunroll.types import Tensor
 
-STEPS = {"gradient": GradientStep, "least_squares": LeastSquaresStep}
+Prox = Callable[..., tuple[Tensor, Tensor]]
 
 OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6])
 """Columns of luma and two chromas. They are orthonormal, so white noise stays white."""
+
+FAINTEST_NOISE = 1 / 200
+"""Φ is never inverted as if the noise were below this share of the contrast: 8-bit rounding."""
 
 
 @keras.saving.register_keras_serializable(package="tfunroll")
@@ -39,9 +53,9 @@ class UnrolledNetwork(keras.Model):
         self.card: Card | None = None
         self.folder: Path | None = None
         shared = design.sharing == "shared"
-        self.steps = [STEPS[design.step](initial_alpha=0.9) for _ in range(design.iterations)]
+        self.steps = [_step(design, iteration) for iteration in range(design.iterations)]
         self.proxes = [
-            ShrinkageProx(design.width, design.blocks)
+            ShrinkageProx(design.width, design.blocks, guided=design.step == "annealed")
             if design.prox == "shrinkage"
             else ResidualProx(design.width, design.blocks, design.iterations if shared else 1)
             for _ in range(1 if shared else design.iterations)
@@ -56,9 +70,16 @@ class UnrolledNetwork(keras.Model):
         """How far one pixel of a denoiser's input reaches into its output."""
         return len(self.steps) * self.proxes[0].radius
 
-    def call(self, inputs: dict[str, Tensor], training: bool = False) -> Tensor:
-        """Denoise `measurement`, (batch, height, width, channels), given `sigma`, (batch,)."""
-        return self.unroll(inputs["measurement"], inputs["sigma"], training=training)[-1]
+    def call(
+        self, inputs: dict[str, Tensor], training: bool = False, *, operator: Operator | None = None
+    ) -> Tensor:
+        """The last estimate of `unroll`, for `measurement`, `sigma` and optionally `contrast`."""
+        measurement, sigma, contrast = (
+            inputs["measurement"],
+            inputs["sigma"],
+            inputs.get("contrast"),
+        )
+        return self.unroll(measurement, sigma, operator, contrast, training)[-1]
 
     def denoise_unit_noise(self, plane: Tensor) -> Tensor:
         """Denoise one (height, width, channels) plane whose σ is 1."""
@@ -69,39 +90,79 @@ class UnrolledNetwork(keras.Model):
         measurement: Tensor,
         sigma: Tensor,
         operator: Operator | None = None,
+        contrast: Tensor = None,
         training: bool = False,
+        proxes: Sequence[Prox] | None = None,
     ) -> list[Tensor]:
-        """The estimate after each iteration, in the measurement's units."""
-        operator = operator or Identity()
-        measurement = ops.convert_to_tensor(measurement, "float32")
-        unit = _resolvable(sigma, measurement) / self.architecture.noise_level
-        measurement = measurement / unit
+        """The estimate after each iteration. Without an operator, this denoises.
 
-        estimate, memory, estimates = operator.adjoint(measurement), None, []
+        `sigma` and `contrast` have one value per image. The contrast is `contrast_of` the first
+        estimate; give it for a patch or a tile, so that it is that of the whole picture.
+        `proxes` are compiled stand-ins for the network's own.
+        """
+        measurement = ops.convert_to_tensor(measurement, "float32")
+        estimate = operator.start(measurement) if operator else measurement
+        sigma = _resolvable(sigma, estimate)
+        contrast = _per_image(contrast_of(estimate) if contrast is None else contrast)
+        if operator:
+            sigma = ops.maximum(sigma, FAINTEST_NOISE * contrast)
+        unit = sigma / self.architecture.noise_level
+        measurement = measurement / _per_image(unit, len(measurement.shape))
+        estimate, contrast, memory, estimates = estimate / unit, contrast / sigma, None, []
+
+        blocks: Sequence[Any] = proxes or self.proxes
         for iteration, step in enumerate(self.steps):
-            estimate = step(estimate, measurement, operator=operator)
-            estimate, memory = self._prox(estimate, memory, iteration, training)
+            visit, index = divmod(iteration, len(blocks))
+            prox = partial(blocks[index], iteration=visit, training=training)
+            stepped = step(
+                estimate, measurement, operator=operator or Identity(), contrast=contrast
+            )
+            level = step.level(contrast)
+            estimate, memory = self._prox(
+                prox, stepped / level, memory, (stepped - estimate) / level
+            )
+            estimate = estimate * level
             estimates.append(estimate * unit)
         return estimates
 
     def _prox(
-        self, image: Tensor, memory: Tensor, iteration: int, training: bool
+        self, prox: Prox, image: Tensor, memory: Tensor, change: Tensor
     ) -> tuple[Tensor, Tensor]:
-        visit, index = divmod(iteration, len(self.proxes))
-        rgb = image.shape[-1] == 3
-        apart = image.shape[-1] != 1 and not (rgb and self.architecture.colour)
-        if rgb:
-            image = ops.matmul(image, OPPONENT.astype("float32"))
+        """`prox` on luma and chroma, together or as separate grey images."""
         batch, height, width, channels = ops.shape(image)
-        if apart:
-            image = ops.reshape(ops.transpose(image, (0, 3, 1, 2)), (-1, height, width, 1))
-        image, memory = self.proxes[index](image, memory, iteration=visit, training=training)
+        rgb = channels == 3
+        apart = channels != 1 and not (rgb and self.architecture.colour)
+
+        def planes(values: Tensor) -> Tensor:
+            if rgb:
+                values = ops.matmul(values, OPPONENT.astype("float32"))
+            if apart:
+                values = ops.reshape(ops.transpose(values, (0, 3, 1, 2)), (-1, height, width, 1))
+            return values
+
+        image, memory = prox(planes(image), memory, planes(change))
         if apart:
             image = ops.reshape(image, (batch, channels, height, width))
             image = ops.transpose(image, (0, 2, 3, 1))
         if rgb:
             image = ops.matmul(image, OPPONENT.T.astype("float32"))
         return image, memory
+
+    def inherit(self, parent: "UnrolledNetwork") -> None:
+        """Take all that fits of the weights of a network with the same kind of proximal block."""
+        if parent.architecture == self.architecture:
+            self.set_weights(parent.get_weights())
+            return
+        for prox, source in zip(self.proxes, itertools.cycle(parent.proxes)):
+            # What a guided block has beyond a plain one comes last, and starts with no effect.
+            for ours, theirs in zip(prox.trainable_weights, source.trainable_weights, strict=False):
+                ours.assign(theirs.value)
+        if parent.architecture.step == self.architecture.step:
+            # The same schedule, spread over another number of iterations.
+            last = len(parent.steps) - 1
+            for step, place in zip(self.steps, np.linspace(0, last, len(self.steps)), strict=True):
+                around = (parent.steps[at].get_weights() for at in (int(place), math.ceil(place)))
+                step.set_weights([a + place % 1 * (b - a) for a, b in zip(*around, strict=True)])
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "architecture": asdict(self.architecture)}
@@ -111,8 +172,23 @@ class UnrolledNetwork(keras.Model):
         return cls(Architecture(**config["architecture"]), name=config["name"])
 
 
-def _resolvable(sigma: Tensor, measurement: Tensor) -> Tensor:
-    """σ for broadcasting, raised to the rounding of the measurement so that dividing is safe."""
-    peak = ops.max(ops.abs(measurement), axis=(1, 2, 3), keepdims=True)
-    sigma = ops.reshape(ops.cast(sigma, "float32"), (-1, 1, 1, 1))
-    return ops.maximum(sigma, ops.stop_gradient(1e-7 * peak) + 1e-30)
+def contrast_of(images: Tensor) -> Tensor:
+    """(batch,): each image's standard deviation about the means of its channels."""
+    variance = ops.mean(ops.var(images, axis=(1, 2)), axis=-1)
+    return ops.stop_gradient(ops.sqrt(variance))
+
+
+def _step(design: Architecture, iteration: int) -> ConsistencyStep:
+    if design.step == "annealed":
+        return AnnealedStep(stage=iteration / max(design.iterations - 1, 1))
+    return (GradientStep if design.step == "gradient" else LeastSquaresStep)(initial_alpha=0.9)
+
+
+def _per_image(values: Tensor, rank: int = 4) -> Tensor:
+    return ops.reshape(ops.cast(values, "float32"), (-1, *[1] * (rank - 1)))
+
+
+def _resolvable(sigma: Tensor, images: Tensor) -> Tensor:
+    """σ for broadcasting, raised to the rounding of the images so that dividing is safe."""
+    peak = ops.max(ops.abs(images), axis=(1, 2, 3), keepdims=True)
+    return ops.maximum(_per_image(sigma), ops.stop_gradient(1e-7 * peak) + 1e-30)

@@ -1,14 +1,22 @@
 """What the unrolled loop needs from a measurement operator."""
 
 from abc import ABC, abstractmethod
+from typing import Protocol
 
-from keras import ops
-
+from tfunroll.operators.conjugate_gradients import conjugate_gradients
 from tfunroll.types import Tensor
 
 
+class LinearMap(Protocol):
+    """The least that a user's operator has to be."""
+
+    def forward(self, image: Tensor) -> Tensor: ...
+
+    def adjoint(self, measurement: Tensor) -> Tensor: ...
+
+
 class Operator(ABC):
-    """A linear map Φ from images, (batch, height, width, channels), to measurements.
+    """A linear map Φ from images, (batch, height, width, channels), to real measurements.
 
     Write `forward` and `adjoint` with `keras.ops`, and override `solve` if it has a closed form.
     An operator holds the tensors that define it, and no weights.
@@ -25,41 +33,34 @@ class Operator(ABC):
     def adjoint(self, measurement: Tensor) -> Tensor:
         """Φᴴy."""
 
+    def start(self, measurement: Tensor) -> Tensor:
+        """The first estimate. Override it if Φᴴy is much darker or brighter than the image."""
+        return self.adjoint(measurement)
+
+    def visible(self, image: Tensor) -> Tensor:
+        """The part of an estimate that is worth showing."""
+        return image
+
     def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        """(ΦᴴΦ + weight·I)⁻¹(Φᴴ·measurement + weight·prior), by conjugate gradients.
-
-        Each image stops on its own, when its residual falls to `tolerance` times the right side.
-        """
-
-        def normal(image: Tensor) -> Tensor:
-            return self.adjoint(self.forward(image)) + weight * image
-
-        target = self.adjoint(measurement) + weight * prior
-        # Solving at unit scale keeps squared norms and their gradients within float32's range.
-        scale = ops.stop_gradient(ops.max(ops.abs(target), axis=(1, 2, 3), keepdims=True))
-        scale = ops.where(scale > 0, scale, 1.0)
-        target, start = target / scale, prior / scale
-        good_enough = self.tolerance**2 * _dot(target, target)
-
-        def iterate(_: Tensor, state: tuple[Tensor, ...]) -> tuple[Tensor, ...]:
-            image, residual, direction = state
-            energy = _dot(residual, residual)
-            active = energy > good_enough
-            curvature = normal(direction)
-            length = _ratio(energy, _dot(direction, curvature), active)
-            residual = residual - length * curvature
-            turn = _ratio(_dot(residual, residual), energy, active)
-            return image + length * direction, residual, residual + turn * direction
-
-        residual = target - normal(start)
-        image, _, _ = ops.fori_loop(0, self.max_iterations, iterate, (start, residual, residual))
-        return image * scale
+        """(ΦᴴΦ + weight·I)⁻¹(Φᴴ·measurement + weight·prior), by conjugate gradients."""
+        return prior + conjugate_gradients(
+            lambda image: self.adjoint(self.forward(image)) + weight * image,
+            self.adjoint(measurement - self.forward(prior)),
+            self.tolerance,
+            self.max_iterations,
+        )
 
 
-def _dot(first: Tensor, second: Tensor) -> Tensor:
-    return ops.sum(first * second, axis=(1, 2, 3), keepdims=True)
+def as_operator(linear_map: LinearMap) -> Operator:
+    return linear_map if isinstance(linear_map, Operator) else _Wrapped(linear_map)
 
 
-def _ratio(numerator: Tensor, denominator: Tensor, active: Tensor) -> Tensor:
-    """Zero where not active, with no 0/0 in the value or in the gradient."""
-    return ops.where(active, numerator / ops.where(active, denominator, 1.0), 0.0)
+class _Wrapped(Operator):
+    def __init__(self, linear_map: LinearMap) -> None:
+        self.linear_map = linear_map
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self.linear_map.forward(image)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return self.linear_map.adjoint(measurement)

@@ -1,25 +1,16 @@
 """`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
 
-import math
-import os
 from dataclasses import dataclass
 from typing import get_args
 
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import (
-    as_float,
-    as_stack,
-    check_pixels,
-    check_sigma,
-    fingerprint,
-    split_planes,
-    varying_parts,
-)
-from tfunroll.models.folder import cached_model
+from tfunroll.io.planes import as_float, check_pixels, check_sigma, fingerprint
+from tfunroll.models.folder import Model, cached_model, model_for
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.result import Result
+from tfunroll.restore.arrays import in_type, plane_views
+from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.restore.tiling import unit_denoiser
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
 from tfunroll.risk.noise import Noise
@@ -36,8 +27,6 @@ from tfunroll.risk.report import (
 )
 from tfunroll.risk.sensitivity import finite_difference
 from tfunroll.types import Array
-
-Model = UnrolledNetwork | str | os.PathLike[str] | None
 
 
 def denoise(
@@ -72,18 +61,18 @@ def denoise(
     peak, rounding = peak_of(image, peak), rounding_variance(image)
 
     def views(array: Array) -> list[Array]:
-        return _planes(*(as_stack(each, channel_axis, stack_axis) for each in (array, image)))
+        return plane_views(array, image, channel_axis, stack_axis)
 
     stored_planes = views(image)
-    network = (
-        model if isinstance(model, UnrolledNetwork) else cached_model(model or REFERENCE_MODEL)
-    )
+    network = model_for("denoise", model)
     total_sigma = with_rounding(sigma, image)
     planes = [_Plane.denoise(stored, total_sigma, noise, network) for stored in stored_planes]
     restored = image.copy()
     for plane, view in zip(planes, views(restored), strict=True):
         if plane.noise.sigma:
-            view[...] = plane.in_stored_units()
+            # Subtracting the noise keeps the digits of wide types that float32 drops.
+            removed = as_float(plane.stored) - plane.denoised
+            view[...] = in_type(plane.stored - removed, image.dtype)
 
     def assess_planes() -> Risk:
         error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
@@ -92,15 +81,7 @@ def denoise(
         return summarise(outcomes, error_map, views(error_map), rss, peak, rounding)
 
     noises = tuple(plane.noise for plane in planes)
-    if sigma is None:
-        sigma = math.sqrt(sum(each.sigma**2 for each in noises) / max(len(noises), 1))
-    return Result(restored, sigma, noises, assess_planes)
-
-
-def _planes(target: Array, image: Array) -> list[Array]:
-    """Views of `target` for each plane of `image` that is not constant."""
-    pairs = zip(split_planes(target), split_planes(image), strict=True)
-    return [view[..., part] for view, plane in pairs for part in varying_parts(plane)]
+    return Result(restored, overall_sigma(sigma, noises), noises, assess_planes)
 
 
 @dataclass(frozen=True)
@@ -120,17 +101,6 @@ class _Plane:
     @property
     def rss(self) -> float:
         return squared_distance(self.denoised, self.stored)
-
-    def in_stored_units(self) -> Array:
-        if not np.isfinite(self.denoised).all():
-            raise InputError("the result is not finite: the model is damaged or σ is absurd")
-        # Subtracting the noise keeps the digits of wide types that float32 drops.
-        removed = as_float(self.stored) - self.denoised
-        restored = self.stored - removed
-        if self.stored.dtype.kind == "f":
-            return restored
-        limits = np.iinfo(self.stored.dtype)
-        return np.clip(np.rint(restored, out=restored), limits.min, limits.max, out=restored)
 
     def assess(
         self, sigma: float | None, kind: Kind, network: UnrolledNetwork

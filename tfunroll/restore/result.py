@@ -1,5 +1,6 @@
 """What restoring returns."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -12,7 +13,7 @@ from tfunroll.types import Array
 @dataclass(frozen=True, eq=False)
 class Result:
     image: Array = field(repr=False)
-    """The restored image, in the input's shape, type and units."""
+    """The restored image, in the input's layout, type and units."""
     sigma: float
     """The noise level as given or as estimated, in the input's units; the RMS over all planes."""
     noise: tuple[Noise, ...]
@@ -23,3 +24,9 @@ class Result:
     def risk(self) -> Risk:
         """The error of `image`, estimated without ground truth on first use."""
         return self._assess()
+
+
+def overall_sigma(given: float | None, noises: tuple[Noise, ...]) -> float:
+    if given is not None:
+        return given
+    return math.sqrt(sum(noise.sigma**2 for noise in noises) / max(len(noises), 1))

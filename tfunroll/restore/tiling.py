@@ -1,4 +1,4 @@
-"""Running a network quickly on a plane of any size."""
+"""Running a denoiser quickly on a plane of any size."""
 
 import functools
 
@@ -19,7 +19,7 @@ def unit_denoiser(network: UnrolledNetwork, tile: int = TILE) -> Denoiser:
         function = tf.function(network.denoise_unit_noise, autograph=False)
         return function.get_concrete_function(tf.TensorSpec((None, None, channels)))
 
-    def run(piece: Array) -> tf.Tensor:
-        return graph(piece.shape[-1])(tf.constant(piece, tf.float32))
+    def run(piece: Array) -> list[tf.Tensor]:
+        return [graph(piece.shape[-1])(tf.constant(piece, tf.float32))]
 
-    return lambda plane: in_tiles(run, plane, network.radius, tile)
+    return lambda plane: in_tiles(run, plane, network.radius, tile)[0]

@@ -1,6 +1,5 @@
 """The error of a denoiser that a user brings."""
 
-import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -83,5 +82,8 @@ def _local_error(plane: Array, denoised: Array, sigma: float) -> Array:
 
 def _reference() -> Reference:
     network = cached_model(REFERENCE_MODEL)
-    tiled = functools.partial(in_tiles, network.denoise_unit_noise, radius=network.radius)
+
+    def tiled(plane: Array) -> Array:
+        return in_tiles(lambda piece: [network.denoise_unit_noise(piece)], plane, network.radius)[0]
+
     return Reference(tiled, calibration_of(network))

@@ -1,5 +1,1 @@
-"""Simulated degradations."""
-
-from tfunroll.simulate.noise import add_noise
-
-__all__ = ["add_noise"]
+"""Simulated noise and blur kernels."""

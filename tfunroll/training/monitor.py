@@ -5,8 +5,10 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
+from tfunroll.errors import InputError
 from tfunroll.io.planes import centre_crop
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators import Identity
 from tfunroll.risk.probes import divergence
 from tfunroll.training.objective import Objective
 from tfunroll.training.patches import stateless_normal
@@ -20,13 +22,20 @@ class Monitor:
     """Scores a network on fixed crops of the validation planes, with fixed noise."""
 
     def __init__(
-        self, network: UnrolledNetwork, objective: Objective, planes: list[Array], logs: Path
+        self,
+        network: UnrolledNetwork,
+        objective: Objective,
+        crops: Array,
+        logs: Path,
     ) -> None:
         self.network = network
         self.objective = objective
         self.writer = tf.summary.create_file_writer(str(logs))
-        crops = tf.constant(_crops(planes), tf.float32)
-        self.example = objective.example(crops, stateless_normal(0, -1), validating=True)
+        patches = tf.constant(crops, tf.float32)
+        self.example = objective.example(patches, stateless_normal(0, -1), validating=True)
+        self.measurement = objective.measurement(self.example)
+        self.operator = objective.operator(self.example)
+        self.phi = self.operator or Identity()
 
     def record(self, step: int, scalars: dict[str, float]) -> None:
         with self.writer.as_default(step):
@@ -34,11 +43,12 @@ class Monitor:
                 tf.summary.scalar(name, value)
 
     def validate(self, step: int) -> dict[str, float]:
-        """Log and return the scores. Errors are per sample, and DOF is a share of the samples."""
-        noisy, sigma = self.example["measurement"], self.example["sigma"]
+        """Log and return the scores. Those of risk are per sample of the measurement."""
+        noisy, sigma = self.measurement, self.example["sigma"]
         iterates, dofs, losses = self._measure()
         dof = float(np.sum(dofs)) / np.size(noisy)
-        rss, variance = float(np.mean((iterates[-1] - noisy) ** 2)), float(np.mean(sigma**2))
+        predicted = self.phi.forward(iterates[-1])
+        rss, variance = float(np.mean((predicted - noisy) ** 2)), float(np.mean(sigma**2))
         scores = {
             "loss/validation": float(np.mean(losses)),
             "risk/sure": rss - variance + 2 * variance * dof,
@@ -46,13 +56,20 @@ class Monitor:
             "risk/dof": dof,
         }
         if "clean" in self.example:
-            mse = np.mean((iterates[-1] - self.example["clean"]) ** 2, axis=(1, 2, 3))
-            scores |= {"risk/mse": mse.mean(), "psnr": np.mean(10 * np.log10(255**2 / mse))}
+            clean = self.example["clean"]
+            mse = np.mean((iterates[-1] - clean) ** 2, axis=(1, 2, 3))
+            scores["psnr"] = np.mean(10 * np.log10(255**2 / np.maximum(mse, 1e-4)))
+            scores["risk/mse"] = np.mean((predicted - self.phi.forward(clean)) ** 2)
         for number, layer in enumerate(self.network.steps, 1):
             scores[f"alpha/{number}"] = float(layer.alpha)
         self.record(step, scores)
         self._show(step, iterates)
         return scores
+
+    def pictures(self) -> tuple[Array, ...]:
+        """The clean crops, their first estimates and their results."""
+        start, result = self.phi.start(self.measurement), self._measure()[0][-1]
+        return tuple(map(np.asarray, (self.example["clean"], start, result)))
 
     def close(self) -> None:
         self.writer.close()
@@ -60,20 +77,22 @@ class Monitor:
     @tf.function(autograph=False)
     def _measure(self) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
         iterates = []
+        sigma, contrast = self.example["sigma"], self.example.get("contrast")
 
-        def denoise(images: tf.Tensor) -> tf.Tensor:
-            iterates.extend(self.network.unroll(images, self.example["sigma"]))
-            return iterates[-1]
+        def predict(measurement: tf.Tensor) -> tf.Tensor:
+            iterates.extend(self.network.unroll(measurement, sigma, self.operator, contrast))
+            return self.phi.forward(iterates[-1])
 
-        dofs = divergence(denoise, self.example["measurement"])
+        dofs = divergence(predict, self.measurement)
         return iterates, dofs, self.objective.loss(self.network, self.example, training=False)
 
     def _show(self, step: int, iterates: list[tf.Tensor]) -> None:
-        noisy = self.example["measurement"]
+        noisy = self.phi.start(self.measurement)
         reference = np.asarray(self.example.get("clean", noisy))
         low, high = np.min(reference), np.max(reference)
         pictures = {"input": noisy} | {f"iteration {t}": x for t, x in enumerate(iterates, 1)}
-        difference = (iterates[-1] - reference) / (6 * self.example["sigma"][0]) + 0.5
+        scale = 6 * self.example["sigma"][0] if self.operator is None else 100
+        difference = (iterates[-1] - reference) / scale + 0.5
         with self.writer.as_default(step):
             for name, images in pictures.items():
                 tf.summary.image(f"pictures/{name}", (images - low) / ((high - low) or 1))
@@ -82,11 +101,14 @@ class Monitor:
         self.writer.flush()
 
 
-def _crops(planes: list[Array]) -> Array:
+def validation_crops(planes: list[Array], side: int = CROP_SIDE, multiple: int = 1) -> Array:
     """One batch of square crops: the centres of many planes, or tiles that cover a few."""
     alike = [plane for plane in planes if plane.shape[-1] == planes[0].shape[-1]]
-    side = min(CROP_SIDE, *(min(plane.shape[:2]) for plane in alike))
-    count = CROP_PIXELS // side**2
+    side = min(side, *(min(plane.shape[:2]) for plane in alike))
+    if side < multiple:
+        raise InputError(f"the held-out pixels must be {multiple} across; name others with --val")
+    side -= side % multiple
+    count = max(CROP_PIXELS // side**2, 1)
     if len(alike) >= count:
         return np.array([centre_crop(plane, side) for plane in alike[:count]])
     tiles = [

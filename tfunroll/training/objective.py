@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 import numpy as np
 
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal
 from tfunroll.types import Array, Tensor
 
@@ -13,6 +14,9 @@ Example = dict[str, Tensor]
 
 
 class Objective(ABC):
+    side_multiple = 1
+    """What the sides of patches must divide by."""
+
     @abstractmethod
     def prepare(self, plane: Array) -> list[Array]:
         """What to cut patches from, for a plane as stored. Raises InputError to refuse it."""
@@ -24,6 +28,13 @@ class Objective(ABC):
     @abstractmethod
     def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
         """A training batch from patches. All randomness comes from `normal`."""
+
+    def measurement(self, example: Example) -> Tensor:
+        return example["measurement"]
+
+    def operator(self, example: Example) -> Operator | None:
+        """None for denoising."""
+        return None
 
     @abstractmethod
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:

@@ -35,7 +35,8 @@ class Patches:
         self.recipe = recipe
         self.seed = seed
         sides = [min(planes[0].shape[:2]) for planes in corpus.sample]
-        self.side = min(recipe.patch_size, sorted(sides)[len(sides) // 2])
+        side = min(recipe.patch_size, sorted(sides)[len(sides) // 2])
+        self.side = max(side - side % objective.side_multiple, objective.side_multiple)
         self.round_steps = math.ceil(ROUND_PIXELS / (recipe.batch_size * recipe.patch_size**2))
         # Decoding a round's files must take far less time than training on its patches.
         file_bytes = np.mean([size_of(planes) for planes in corpus.sample])

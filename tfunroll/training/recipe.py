@@ -1,12 +1,12 @@
 """How a network is trained, and the named choices."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The defaults are the fast preset's."""
+    """The defaults are the fast denoiser's."""
 
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: float = 4e-3
@@ -19,6 +19,10 @@ class Recipe:
     """Passes over a full set of `samples`, when no other length is given."""
     sigma: float | None = None
     """The noise level. None means every level for clean data, and an estimate for noisy data."""
+    kernel: str | None = None
+    factor: int | None = None
+    downsampling: str | None = None
+    """The one blur or downsampling to learn. None means every kind."""
     keep_best: bool = True
     """Finish with the weights that validated best, in place of the last ones."""
 
@@ -32,20 +36,29 @@ class Recipe:
         return self.learning_rate * min(1, warm_up, cool_down) * (1 - progress)
 
 
+_PAPER = Recipe(
+    optimizer="adam",
+    learning_rate=1e-3,
+    schedule="drop",
+    batch_size=256,
+    patch_size=40,
+    samples=230_400,
+    epochs=50,
+    sigma=25.0,
+    keep_best=False,
+)
+_PAPER_INVERSE = replace(_PAPER, patch_size=50, sigma=2.0)
+
 RECIPES = {
-    "fast": Recipe(),
-    "paper": Recipe(
-        optimizer="adam",
-        learning_rate=1e-3,
-        schedule="drop",
-        batch_size=256,
-        patch_size=40,
-        samples=230_400,
-        epochs=50,
-        sigma=25.0,
-        keep_best=False,
-    ),
+    "denoise": {"fast": Recipe(), "paper": _PAPER},
+    "deblur": {"fast": Recipe(), "paper": replace(_PAPER_INVERSE, kernel="gaussian:1.6")},
+    "upscale": {
+        "fast": Recipe(),
+        "paper": replace(_PAPER_INVERSE, factor=2, downsampling="box", sigma=0.0),
+    },
+    "reconstruct": {"fast": Recipe(), "paper": _PAPER_INVERSE},
 }
+"""By task and preset."""
 
 
 @dataclass(frozen=True)

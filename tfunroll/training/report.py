@@ -1,37 +1,62 @@
 """The closing scores and picture of a run, on images that it did not train on."""
 
 import math
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import fmean
 
 import numpy as np
 
-from tfunroll.evaluation.denoising import PEAK, average, denoise_with_sure, trials
+from tfunroll.evaluation.denoising import denoise_with_sure
 from tfunroll.evaluation.figures import save_side_by_side
+from tfunroll.evaluation.protocols import PROTOCOLS
+from tfunroll.evaluation.scoring import TRIALS
+from tfunroll.evaluation.trials import PEAK, Scores, Trial, average
+from tfunroll.io.planes import short_name
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.training.monitor import Monitor
+from tfunroll.training.patches import Patches
+from tfunroll.training.sure import Sure
 from tfunroll.types import Array
 
 PICTURE_FILE = "before_after.png"
-Scores = dict[str, float | None]
 
 
-def report_on_clean(
-    network: UnrolledNetwork, planes: list[Array], sigma: float, folder: Path
+def report(
+    network: UnrolledNetwork, task: str, patches: Patches, monitor: Monitor, folder: Path
 ) -> Scores:
+    recipe, planes = patches.recipe, patches.corpus.validation
+    if isinstance(patches.objective, Sure):
+        return _on_noisy(network, planes, recipe.sigma, folder)
+    if task not in TRIALS:
+        # A user's operator may fit patches only.
+        trials = map(Trial.scored, *monitor.pictures())
+        return _on_clean(trials, {"sigma": float(monitor.example["sigma"][0])}, folder)
+    protocol = {
+        name: default if getattr(recipe, name, None) is None else getattr(recipe, name)
+        for name, default in PROTOCOLS[task].items()
+    }
+    trials_of_task = TRIALS[task](network, planes, **protocol)
+    if "kernel" in protocol:
+        protocol["kernel"] = short_name(protocol["kernel"])
+    return _on_clean(trials_of_task, protocol, folder)
+
+
+def _on_clean(trials: Iterable[Trial], protocol: Scores, folder: Path) -> Scores:
     scores: list[Scores] = []
-    for trial in trials(network, planes, sigma):
+    for trial in trials:
         if not scores:
             panels = {
-                f"Noisy, {trial.scores['input_psnr']:.1f} dB": trial.noisy,
-                f"Denoised, {trial.scores['psnr']:.1f} dB": trial.denoised,
+                f"Input, {trial.scores['input_psnr']:.1f} dB": trial.degraded,
+                f"Restored, {trial.scores['psnr']:.1f} dB": trial.restored,
                 "Clean": trial.clean,
             }
             save_side_by_side(folder / PICTURE_FILE, panels, 0, PEAK)
         scores.append(trial.scores)
-    return average(scores, sigma)
+    return average(scores, protocol)
 
 
-def report_on_noisy(
+def _on_noisy(
     network: UnrolledNetwork, planes: list[Array], sigma: float | None, folder: Path
 ) -> Scores:
     """Of planes as the SURE objective prepares them, so errors are in units of σ²."""

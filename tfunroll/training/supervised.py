@@ -12,7 +12,6 @@ from tfunroll.training.objective import Example, Objective
 from tfunroll.types import Array, Tensor
 
 TYPICAL_SIGMA = 25.0
-GREY_SHARE = 0.6
 
 
 @dataclass(frozen=True)
@@ -21,6 +20,7 @@ class Supervised(Objective):
 
     sigma: float | None = None
     colour: bool = True
+    grey_share = 0.6
 
     def prepare(self, plane: Array) -> list[Array]:
         scaled = to_255(plane)
@@ -29,7 +29,7 @@ class Supervised(Objective):
         return [to_grey(scaled).round().astype(np.uint8) if scaled is plane else to_grey(scaled)]
 
     def augment(self, patches: Array, rng: np.random.Generator) -> Array:
-        if patches.shape[-1] == 1 or rng.random() < GREY_SHARE:
+        if patches.shape[-1] == 1 or rng.random() < self.grey_share:
             return to_grey(patches)
         # A camera's chroma and luma noise differ, so whitening it rescales the chroma.
         saturation = np.exp(rng.normal(0, 0.5, (len(patches), 1, 1, 1)), dtype=np.float32)
@@ -45,8 +45,13 @@ class Supervised(Objective):
         noisy = add_noise(patches, sigma, normal)
         return {"measurement": noisy, "sigma": sigma, "clean": patches}
 
+    def squared_error(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
+        measurement, operator = self.measurement(example), self.operator(example)
+        sigma, contrast = example["sigma"], example.get("contrast")
+        estimate = network.unroll(measurement, sigma, operator, contrast, training)[-1]
+        return ops.mean(ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
-        estimate = network.unroll(example["measurement"], example["sigma"], training=training)[-1]
-        error = ops.mean(ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+        error = self.squared_error(network, example, training)
         # The best squared error grows about as σ does, so this weighs a decibel alike at every σ.
         return error / (TYPICAL_SIGMA * example["sigma"])

@@ -1,4 +1,4 @@
-"""Training a denoiser, from settings to a finished model folder."""
+"""A training run, from settings to a finished model folder."""
 
 import hashlib
 import logging
@@ -12,22 +12,24 @@ import keras
 import tensorflow as tf
 
 from tfunroll.deploy.export import export
-from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.errors import InputError
+from tfunroll.io.planes import Collection, Source, list_sources, short_name
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
 from tfunroll.models.folder import load_model, save_model
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.training import examples
+from tfunroll.training.choice import choose_objective
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.loop import Loop, default_strategy
-from tfunroll.training.monitor import Monitor
+from tfunroll.training.monitor import Monitor, validation_crops
 from tfunroll.training.objective import Objective
 from tfunroll.training.patches import Patches
-from tfunroll.training.report import report_on_clean, report_on_noisy
+from tfunroll.training.report import report
 from tfunroll.training.run_folder import check_unfinished, claim, default_folder
-from tfunroll.training.settings import Settings, short_name
-from tfunroll.training.supervised import TYPICAL_SIGMA, Supervised
+from tfunroll.training.settings import Settings
 from tfunroll.training.sure import Sure
+from tfunroll.types import Array
 
 log = logging.getLogger(__name__)
 
@@ -39,33 +41,38 @@ def fit(
     strategy: tf.distribute.Strategy | None = None,
     **options: Any,
 ) -> UnrolledNetwork:
-    """Train a denoiser on a folder, a file or a list of images, and write its model folder.
+    """Train on a folder, a file or a list of images, and write a model folder.
 
-    `options` are the fields of `Settings`, named as on the command line. Called again after an
-    interruption, it resumes. The model that it returns has its `card` and its `folder`.
+    `options` are the fields of `Settings`, named as on the command line. `task` is "denoise",
+    "deblur" or "upscale"; or else `operator` is a Φ of one's own that takes batches of patches.
+    Called again after an interruption, it resumes. The model has its `card` and its `folder`.
     """
+    if options.get("operator") is not None:
+        options.setdefault("task", "reconstruct")
     settings = Settings(data, **options)
-    folder = Path(settings.out or default_folder("denoise"))
+    folder = Path(settings.out or default_folder(settings.task))
     check_unfinished(folder)
     strategy = strategy or default_strategy()
-    recipe, budget = settings.recipe(strategy.num_replicas_in_sync), settings.budget()
+    parent = None if settings.init is None else load_model(settings.init)
+    recipe = settings.recipe(strategy.num_replicas_in_sync, parent and parent.card)
+    budget = settings.budget()
 
+    inherited = parent and settings.architecture_from(parent.architecture)
+    colour = (inherited or settings.architecture(colour=True)).colour and not settings.grey
+    objective = choose_objective(settings, recipe, colour)
+    corpus = Corpus(*_sources(settings), objective.prepare)
+    patches = Patches(corpus, objective, recipe, settings.seed)
+    crops = _validation_crops(settings, patches)
     keras.utils.set_random_seed(settings.seed)
     with strategy.scope():
-        start = None if settings.init is None else load_model(settings.init)
-    design = start.architecture if start else settings.architecture(colour=True)
-    settings.check_init(design)
-    objective = (
-        Sure(recipe.sigma)
-        if settings.loss == "sure"
-        else Supervised(recipe.sigma, colour=design.colour and not settings.grey)
-    )
-    corpus = Corpus(*_sources(settings), objective.prepare)
-    with strategy.scope():
-        network = start or UnrolledNetwork(settings.architecture(corpus.has_colour))
+        network = UnrolledNetwork(inherited or settings.architecture(corpus.has_colour))
+    if parent:
+        network.inherit(parent)
 
     identity = asdict(network.architecture) | asdict(recipe) | asdict(budget)
     identity |= {
+        "kernel": recipe.kernel and short_name(recipe.kernel),
+        "task": settings.task,
         "loss": settings.loss,
         "seed": settings.seed,
         "grey": settings.grey,
@@ -73,32 +80,33 @@ def fit(
         "data": _describe(corpus),
     }
     with claim(folder, identity) as checkpoints:
-        patches = Patches(corpus, objective, recipe, settings.seed)
-        monitor = Monitor(network, objective, corpus.validation, folder / "logs")
+        monitor = Monitor(network, objective, crops, folder / "logs")
         loop = Loop(network, patches, monitor, checkpoints, strategy)
         if loop.step:
             log.warning("resuming %s from step %d", folder, loop.step)
         loop.run(budget, verbose)
         monitor.close()
 
-        if isinstance(objective, Sure):
-            scores = report_on_noisy(network, corpus.validation, recipe.sigma, folder)
-        else:
-            scores = report_on_clean(
-                network, corpus.validation, recipe.sigma or TYPICAL_SIGMA, folder
-            )
-        training = {
+        scores = report(network, settings.task, patches, monitor, folder)
+        training: dict[str, Any] = {
             "command": settings.command(),
-            "recipe": asdict(recipe),
+            "recipe": {name: identity[name] for name in asdict(recipe)},
             "steps": loop.step,
             "minutes": round(float(loop.seconds) / 60, 1),
             "hardware": _hardware(network),
         }
-        provenance = _provenance(settings, corpus, objective, start and start.card)
+        if parent and parent.card:
+            training["init"] = parent.card.training
+        provenance = _provenance(settings, corpus, objective, parent and parent.card)
         card = Card(
-            "denoise", asdict(network.architecture), training, provenance, {"validation": scores}
+            settings.task,
+            asdict(network.architecture),
+            training,
+            provenance,
+            {"validation": scores},
         )
-        export(network, folder)
+        if settings.operator is None:
+            export(network, settings.task, folder)
         save_model(network, card, folder)
     return network
 
@@ -109,6 +117,17 @@ def _sources(settings: Settings) -> tuple[list[Source], list[Source] | None]:
         return list_sources(settings.data), validation
     validation = validation or examples.photographs(examples.VALIDATION)
     return examples.photographs(examples.TRAINING), validation
+
+
+def _validation_crops(settings: Settings, patches: Patches) -> Array:
+    planes = patches.corpus.validation
+    if settings.operator is None:
+        return validation_crops(planes, multiple=patches.objective.side_multiple)
+    # A user's operator may fit one size only.
+    side = patches.recipe.patch_size
+    if patches.side != side:
+        raise InputError(f"the images are smaller than the operator's {side}x{side} patches")
+    return validation_crops(planes, side, multiple=side)
 
 
 def _describe(corpus: Corpus) -> str:

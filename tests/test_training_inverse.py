@@ -1,0 +1,119 @@
+import numpy as np
+import pytest
+import scipy.signal
+import tensorflow as tf
+from click.testing import CliRunner
+from keras import ops
+
+import tfunroll
+import train.deblur
+import train.upscale
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.training.degraded import Blurred, Shrunk
+from tfunroll.training.patches import stateless_normal
+from tfunroll.training.settings import Settings
+
+
+@pytest.fixture
+def folder(camera, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("camera.npy", camera.astype(np.uint8))
+
+
+@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("task", ["deblur", "upscale"])
+def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
+    small = "--steps 20 --width 4 --iterations 1 --batch-size 2 --patch-size 24 --samples 4"
+    arguments = f"--data camera.npy --out run --preset {preset} {small}".split()
+    run = CliRunner().invoke(getattr(train, task).main, arguments, catch_exceptions=False)
+    assert run.exit_code == 0 and "PSNR" in run.stdout and "run/1" in run.stdout, run.output
+    model = tfunroll.load_model("run")
+    assert model.card.training["command"].startswith(f"python -m train.{task} --data camera.npy")
+    assert tf.saved_model.contains_saved_model("run/1")
+    restored = getattr(tfunroll, task)(
+        camera[:9, :7], "disk:1" if task == "deblur" else 2, model=model
+    )
+    assert restored.image.shape == ((9, 7) if task == "deblur" else (18, 14))
+
+
+def test_the_paper_preset_is_the_papers_deblurring():
+    settings = Settings(task="deblur", preset="paper")
+    recipe, design = settings.recipe(), settings.architecture(colour=True)
+    assert (recipe.kernel, recipe.sigma, recipe.patch_size) == ("gaussian:1.6", 2, 50)
+    assert (design.prox, design.step, design.iterations) == ("residual", "least_squares", 4)
+    assert design.noise_level == 2 / 255
+
+
+def test_examples_are_what_their_kernels_and_noise_say(rng):
+    patches = tf.constant(rng.uniform(0, 255, (6, 40, 40, 1)), tf.float32)
+    example = Blurred().example(patches, stateless_normal(0, 0))
+    assert len(np.unique(example["kernel"], axis=0)) == len(np.unique(example["sigma"])) == 6
+    for clean, kernel, sigma, blurred in zip(
+        *(np.squeeze(example[name]) for name in ("clean", "kernel", "sigma", "measurement")),
+        strict=True,
+    ):
+        noise = blurred - scipy.signal.convolve2d(clean, kernel, "same", "wrap")
+        assert noise.std() == pytest.approx(sigma, rel=0.1)
+
+
+def test_every_downsampling_is_drawn():
+    draws = [Shrunk().draw(1, stateless_normal(0, step), False) for step in range(80)]
+    kinds = {(int(draw["factor"][0]), bool(draw["box"][0])) for draw in draws}
+    assert kinds == {(factor, box) for factor in (2, 3, 4) for box in (False, True)}
+
+
+def test_a_deblurrer_starts_with_the_denoisers_block(shipped, rng):
+    settings = Settings(task="deblur", init="denoise", sharing="changing", iterations=2)
+    network = UnrolledNetwork(settings.architecture_from(shipped.architecture))
+    network.inherit(shipped)
+    image, change = rng.normal(0, 2, (2, 1, 16, 16, 3)).astype(np.float32)
+    inherited = network.proxes[1](image, None, change)[0]
+    np.testing.assert_allclose(inherited, shipped.proxes[0](image)[0], atol=0.05)
+
+
+class Projections:
+    """Not an `Operator`, and not from images to images: random sums of a 16x16 patch."""
+
+    matrix = np.linalg.qr(np.random.default_rng(0).normal(size=(256, 128)))[0].astype("float32")
+
+    def forward(self, image):
+        return ops.matmul(ops.reshape(image, (-1, 256)), self.matrix)
+
+    def adjoint(self, measurement):
+        return ops.reshape(ops.matmul(measurement, self.matrix.T), (-1, 16, 16, 1))
+
+
+def test_any_object_with_two_methods_trains_and_restores(camera, rng, tmp_path):
+    options = {"width": 8, "iterations": 2, "patch_size": 16, "sigma": 2, "verbose": False}
+    images, phi = [camera.astype(np.uint8)], Projections()
+    model = tfunroll.fit(images, operator=phi, steps=40, out=tmp_path, **options)
+    scores = model.card.scores["validation"]
+    assert scores["psnr"] > scores["input_psnr"] + 3
+    clean = camera[100:116, 100:116, None]
+    y = rng.normal(clean.ravel() @ phi.matrix, 2)
+    result = tfunroll.reconstruct(y, phi, tmp_path)
+    assert np.std(result.image - clean) < 0.8 * np.std(phi.adjoint(y[None].astype("f"))[0] - clean)
+    assert result.risk.measurement_rmse is None and "give sigma" in result.risk.reason
+
+
+def test_a_wrong_operator_is_refused_before_training(camera, tmp_path):
+    phi = Projections()
+    with pytest.raises(tfunroll.InputError, match="48, 48"):
+        tfunroll.fit([camera], operator=phi, out=tmp_path / "run")
+    phi.adjoint = lambda y: 2 * Projections().adjoint(y)
+    with pytest.raises(tfunroll.InputError, match="dot test"):
+        tfunroll.fit([camera], operator=phi, patch_size=16, out=tmp_path / "run")
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("task", "arguments", "message"),
+    [
+        ("deblur", "--kernel disk:0", "positive"),
+        ("deblur", "--preset paper --init denoise", "another network"),
+        ("upscale", "--factor 5", "2 or 3 or 4"),
+    ],
+)
+def test_bad_settings_get_one_line(task, arguments, message, folder):
+    run = CliRunner().invoke(getattr(train, task).main, arguments.split())
+    assert run.exit_code == 1 and message in run.stderr and run.stderr.count("\n") == 1

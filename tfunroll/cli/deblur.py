@@ -1,0 +1,45 @@
+"""tfunroll deblur"""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tfunroll
+from tfunroll.cli.records import record_of
+from tfunroll.cli.restoring import check_model_and_sigma, restore_files, restoring_command
+
+if TYPE_CHECKING:
+    from tfunroll.cli.files import Job
+    from tfunroll.io import Picture
+
+
+@restoring_command("deblur")
+@click.option(
+    "--kernel",
+    required=True,
+    help="The blur: a file, or a description such as gaussian:1.6, disk:3 or motion:15,30.",
+)
+@click.option(
+    "--boundary",
+    type=click.Choice(["open", "circular"]),
+    default="open",
+    show_default=True,
+    help="circular is for simulations in which the picture wraps around.",
+)
+def deblur(
+    model: str, sigma: float | None, risk: bool, kernel: str, boundary: Any, **files: Any
+) -> None:
+    """Undo a known blur in an image, or in a folder of them."""
+    from tfunroll.io import write_image
+    from tfunroll.simulate.kernels import as_kernel
+
+    def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
+        result = tfunroll.deblur(picture.pixels, weights, sigma, boundary, model, stack_axis=0)
+        write_image(job.output, replace(picture, pixels=result.image))
+        return record_of(result, risk)
+
+    check_model_and_sigma("deblur", model, sigma)
+    weights = as_kernel(kernel)
+    restore_files(restore, also_read=Path(kernel), **files)

@@ -1,0 +1,40 @@
+"""What is printed about a result: a record for JSON, and the same for people."""
+
+import math
+from typing import Any
+
+import tfunroll
+
+
+def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
+    kinds = dict.fromkeys(noise.kind for noise in result.noise if noise.sigma)
+    record: dict[str, Any] = {"sigma": result.sigma, "noise": " and ".join(kinds) or "no"}
+    if not with_risk:
+        return record
+    risk = {name: value for name, value in vars(result.risk).items() if name != "error_map"}
+    if risk["interval"]:
+        # JSON has no infinity.
+        risk["interval"] = [end if math.isfinite(end) else None for end in risk["interval"]]
+    return record | {"risk": risk}
+
+
+def describe(record: dict[str, Any]) -> str:
+    lines = ["{input} -> {output}: {noise} noise, σ = {sigma:.3g}".format_map(record)]
+    if risk := record.get("risk"):
+        if risk["measurement_rmse"] is None:
+            lines.append(f"no error estimate: {risk['reason']}")
+        else:
+            lines += filter(None, [_figures(risk), risk["reason"]])
+    return "\n  ".join(lines)
+
+
+def _figures(risk: dict[str, Any]) -> str:
+    if risk["psnr"] is None:
+        error = f"measurement RMSE {risk['measurement_rmse']:.3g}"
+    else:
+        low, high = (math.inf if end is None else end for end in risk["interval"])
+        error = (
+            f"PSNR {risk['psnr']:.1f} dB (95%: {low:.1f} to {high:.1f}), RMSE {risk['rmse']:.3g}"
+        )
+    dof = "" if risk["dof"] is None else f", DOF {risk['dof']:,.0f}"
+    return f"{error}, RSS {risk['rss']:.3g}{dof}, by {risk['method']}"

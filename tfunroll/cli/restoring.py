@@ -1,0 +1,88 @@
+"""What the restoring commands share: their options, and working through files."""
+
+import json
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tfunroll.cli.conventions import Command, options
+from tfunroll.cli.records import describe
+from tfunroll.errors import InputError
+
+if TYPE_CHECKING:
+    from tfunroll.cli.files import Job
+    from tfunroll.io import Picture
+
+PATH = click.Path(path_type=Path, readable=False)
+
+Restorer = Callable[["Job", "Picture"], dict[str, Any]]
+"""Restores and writes one picture, and returns what is printed about it."""
+
+
+def restoring_command(task: str) -> Callable[[Callable[..., None]], click.Command]:
+    shared = options(
+        click.argument("source", metavar="INPUT", type=PATH),
+        click.option(
+            "-o",
+            "--output",
+            required=True,
+            metavar="PATH",
+            help="A file, or a folder for a folder.",
+        ),
+        click.option("--model", default=task, help="A shipped name or a model folder."),
+        click.option(
+            "--sigma", type=float, help="The noise's level in pixel values.  [default: estimated]"
+        ),
+        click.option(
+            "--risk/--no-risk", default=True, help="Estimate the error, which doubles the time."
+        ),
+        click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
+        click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per file."),
+    )
+    return lambda function: click.command(task, cls=Command)(shared(function))
+
+
+def check_model_and_sigma(task: str, model: str, sigma: float | None) -> None:
+    """Once for all files, and before TensorFlow takes seconds to start."""
+    from tfunroll.io.planes import check_sigma
+    from tfunroll.models.card import find_folder, read_card
+
+    check_sigma(sigma)
+    read_card(find_folder(model)).check_task(task)
+
+
+def restore_files(
+    restore: Restorer,
+    source: Path,
+    output: str,
+    overwrite: bool,
+    as_json: bool,
+    error_map: Path | None = None,
+    also_read: Path | None = None,
+) -> None:
+    """In a folder, a file that fails is reported and the rest are done."""
+    from tfunroll.cli.files import plan
+    from tfunroll.io import check_writable, read_image
+
+    new_folder = output.endswith(("/", os.sep)) and not source.is_dir()
+    target = Path(output, source.name if new_folder else "")
+    jobs = plan(source, target, error_map, overwrite, also_read)
+    failures = 0
+    for job in jobs:
+        try:
+            picture = read_image(job.source)
+            check_writable(job.output, picture)
+            record = {"input": str(job.source), "output": str(job.output)} | restore(job, picture)
+        except (InputError, OSError) as error:
+            if len(jobs) == 1:
+                raise
+            named = "" if job.source.name in str(error) else f"{job.source}: "
+            click.echo(f"Error: {named}{error}", err=True)
+            failures += 1
+        else:
+            click.echo(json.dumps(record) if as_json else describe(record))
+    if failures:
+        raise InputError(f"{failures} of {len(jobs)} files failed")

@@ -1,0 +1,41 @@
+"""tfunroll upscale"""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+import tfunroll
+from tfunroll.cli.records import record_of
+from tfunroll.cli.restoring import check_model_and_sigma, restore_files, restoring_command
+
+if TYPE_CHECKING:
+    from tfunroll.cli.files import Job
+    from tfunroll.io import Picture
+
+
+@restoring_command("upscale")
+@click.option("--factor", default=2, show_default=True, help="2, 3 or 4.")
+@click.option(
+    "--downsampling",
+    type=click.Choice(["bicubic", "box"]),
+    default="bicubic",
+    show_default=True,
+    help="How the detail was lost. box is the mean of blocks, as in a binned sensor.",
+)
+def upscale(
+    model: str, sigma: float | None, risk: bool, factor: int, downsampling: Any, **files: Any
+) -> None:
+    """Enlarge an image, or a folder of them."""
+    from tfunroll.io import write_image
+    from tfunroll.io.enlarging import check_downsampling, enlarged
+
+    def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
+        result = tfunroll.upscale(
+            picture.pixels, factor, model, sigma=sigma, downsampling=downsampling, stack_axis=0
+        )
+        write_image(job.output, enlarged(picture, result.image))
+        return record_of(result, risk)
+
+    check_model_and_sigma("upscale", model, sigma)
+    check_downsampling(factor, downsampling)
+    restore_files(restore, **files)

@@ -1,0 +1,24 @@
+"""How each task is scored, and how to say so. Describing a score needs no Keras."""
+
+from typing import Any
+
+PROTOCOLS: dict[str, dict[str, Any]] = {
+    "denoise": {"sigma": 25.0},
+    "deblur": {"kernel": "gaussian:1.6", "sigma": 2.0, "boundary": "circular"},
+    "upscale": {"factor": 2, "sigma": 0.0, "downsampling": "bicubic"},
+}
+"""The default settings of each task's trials."""
+
+_PHRASES = {
+    "kernel": "{}",
+    "boundary": "{} boundary",
+    "factor": "x{}",
+    "downsampling": "{}",
+    "sigma": "σ = {:.3g}",
+}
+
+
+def describe(scores: dict[str, Any]) -> str:
+    return ", ".join(
+        phrase.format(scores[name]) for name, phrase in _PHRASES.items() if name in scores
+    )

@@ -1,0 +1,80 @@
+"""Blur kernels from arrays and files, checked and normalised."""
+
+from pathlib import Path
+
+import numpy as np
+import numpy.typing as npt
+
+from tfunroll.errors import InputError
+from tfunroll.io.images import read_image
+from tfunroll.io.reporting import one_line_errors
+from tfunroll.io.tables import TABLE_SUFFIXES, read_table
+from tfunroll.types import Array
+
+MAX_SIDE = 512
+MAX_BYTES = 16 << 20
+
+
+def normalised_kernel(kernel: npt.ArrayLike) -> Array:
+    """float32, with a sum of 1."""
+    try:
+        array = np.asarray(kernel)
+    except ValueError:
+        raise InputError("the kernel's rows differ in length") from None
+    _check_shape(array.shape)
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"the kernel must hold real numbers, not {array.dtype}")
+    array = array.astype(np.float64)
+    if not np.isfinite(array).all():
+        raise InputError("the kernel has NaN or infinite values")
+    if not array.any():
+        raise InputError("the kernel is empty: it is all zero")
+    array /= np.abs(array).max()
+    if array.sum() <= 1e-3 * np.abs(array).sum():
+        raise InputError("the kernel sums to zero or less, so it is not a blur")
+    return (array / array.sum()).astype(np.float32)
+
+
+def read_kernel(path: Path) -> Array:
+    """From .npy, a MATLAB file with one matrix, a table of numbers, or a grey image."""
+    suffix = path.suffix.lower()
+    image = None if suffix in (".npy", ".mat", *TABLE_SUFFIXES) else _read_picture(path)
+    with one_line_errors(f"Cannot use {path}", "it is damaged or unsupported"):
+        if image is not None:
+            return normalised_kernel(image)
+        if suffix == ".npy":
+            # Mapping the file gives the shape before any data is read, and can never unpickle.
+            return normalised_kernel(np.lib.format.open_memmap(path, mode="r"))
+        if path.stat().st_size > MAX_BYTES:
+            raise InputError(f"it is too large for a kernel, at over {MAX_BYTES >> 20} MB")
+        return normalised_kernel(_read_matlab(path) if suffix == ".mat" else read_table(path))
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if 0 in shape:
+        raise InputError("the kernel is empty")
+    if len(shape) != 2:
+        raise InputError(f"the kernel must be 2-D, not {len(shape)}-D with shape {shape}")
+    if max(shape) > MAX_SIDE:
+        raise InputError(
+            f"the kernel is too large: {shape[0]}x{shape[1]}, beyond {MAX_SIDE}x{MAX_SIDE}"
+        )
+
+
+def _read_picture(path: Path) -> Array:
+    picture = read_image(path)
+    pixels = picture.pixels
+    if (pixels == pixels[..., :1]).all():
+        pixels = pixels[..., 0]
+    return pixels[0] if len(pixels) == 1 else pixels
+
+
+def _read_matlab(path: Path) -> Array:
+    import scipy.io
+
+    matrices = {name: shape for name, shape, _ in scipy.io.whosmat(path) if max(shape) > 1}
+    if len(matrices) != 1:
+        raise InputError(f"expected one matrix, and it has {', '.join(matrices) or 'none'}")
+    ((name, shape),) = matrices.items()
+    _check_shape(shape)
+    return scipy.io.loadmat(path, variable_names=[name])[name]

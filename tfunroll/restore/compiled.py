@@ -1,0 +1,90 @@
+"""Inverting an operator with TensorFlow graphs of the loop's parts.
+
+A graph of the whole loop would take as many times longer to trace as it has iterations. Each part
+is traced once per channel count, whatever the sizes.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import tensorflow as tf
+
+from tfunroll.layers import ShrinkageProx
+from tfunroll.models.unrolled import Prox, UnrolledNetwork
+from tfunroll.operators import Operator
+from tfunroll.types import Tensor
+
+
+def invert(
+    network: UnrolledNetwork, operator: Operator, sigma: Tensor, contrast: Tensor, y: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The image behind one measurement, and the measurement that it predicts: x and Φx."""
+    estimate = network.unroll(y[None], sigma, operator, contrast, proxes=_proxes(network))[-1]
+    return operator.visible(estimate)[0], operator.forward(estimate)[0]
+
+
+class CompiledOperator(Operator):
+    """`make(*arguments)`, whose graphs serve any other arguments too."""
+
+    def __init__(self, make: Callable[..., Operator], *arguments: Tensor) -> None:
+        self._make = make
+        self._arguments = arguments
+
+    def forward(self, image: Tensor) -> Tensor:
+        return self._run("forward", image)
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return self._run("adjoint", measurement)
+
+    def start(self, measurement: Tensor) -> Tensor:
+        return self._run("start", measurement)
+
+    def visible(self, image: Tensor) -> Tensor:
+        return self._run("visible", image)
+
+    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+        return self._run("solve", measurement, prior, weight)
+
+    def _run(self, name: str, *inputs: Tensor) -> Tensor:
+        return _method(self._make, name, len(self._arguments))(*self._arguments, *inputs)
+
+
+@functools.cache
+def _method(make: Callable[..., Operator], name: str, count: int) -> Callable[..., Tensor]:
+    return _traced(lambda *tensors: getattr(make(*tensors[:count]), name)(*tensors[count:]))
+
+
+@functools.lru_cache(maxsize=4)
+def _proxes(network: UnrolledNetwork) -> list[Prox]:
+    # The paper's block is a few wide convolutions, which a graph would not speed up.
+    return [_prox(prox) if isinstance(prox, ShrinkageProx) else prox for prox in network.proxes]
+
+
+def _prox(prox: ShrinkageProx) -> Prox:
+    graph = _traced(prox)
+
+    def run(image: Tensor, memory: Tensor, change: Tensor, **_: Any) -> tuple[Tensor, Tensor]:
+        if memory is None:
+            memory = tf.zeros((1, 1, 1, prox.width), prox.first.compute_dtype)
+        return graph(image, memory, change)
+
+    return run
+
+
+def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.cache
+    def graph(*specs: tf.TensorSpec) -> tf.types.experimental.ConcreteFunction:
+        with tf.init_scope():
+            return tf.function(function, autograph=False).get_concrete_function(*specs)
+
+    def spec(tensor: tf.Tensor) -> tf.TensorSpec:
+        rank = tensor.shape.rank
+        shape = [None, None, None, tensor.shape[-1]] if rank == 4 else [None] * rank
+        return tf.TensorSpec(shape, tensor.dtype)
+
+    def run(*arguments: Tensor) -> Any:
+        tensors = list(map(tf.convert_to_tensor, arguments))
+        return graph(*map(spec, tensors))(*tensors)
+
+    return run

@@ -1,0 +1,93 @@
+"""`tfunroll.deblur`"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io.planes import as_stack, check_pixels, check_sigma
+from tfunroll.models.folder import Model, model_for
+from tfunroll.models.tiles import TILE, in_tiles
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
+from tfunroll.restore.arrays import plane_views
+from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.result import Result
+from tfunroll.risk.measurement_noise import noise_after_blur
+from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
+from tfunroll.types import Array
+
+Boundary = Literal["open", "circular"]
+
+
+def deblur(
+    image: Array,
+    kernel: Kernel,
+    sigma: float | None = None,
+    boundary: Boundary = "open",
+    model: Model = None,
+    *,
+    channel_axis: int | None = None,
+    stack_axis: int | None = None,
+) -> Result:
+    """Undo a known blur of an (H, W) or (H, W, C) image of any real type, size and units.
+
+    `kernel` is a 2-D array, a file, or a description such as "gaussian:1.6", "disk:3" or
+    "motion:15,30". It is normalised, and convolved as by `scipy.ndimage.convolve`. `sigma` is the
+    noise's standard deviation in the image's units, and is estimated by default. An "open"
+    boundary assumes nothing about the scene beyond the border; a "circular" one wraps around.
+
+    >>> import scipy.ndimage, skimage.data
+    >>> sharp = skimage.data.camera()[100:200, 200:300]
+    >>> blurred = scipy.ndimage.gaussian_filter(sharp / 1, 1.6)
+    >>> bool(np.std(deblur(blurred, "gaussian:1.6").image - sharp) < np.std(blurred - sharp) / 1.5)
+    True
+    """
+    image = np.array(image)
+    check_pixels(image)
+    check_sigma(sigma)
+    if boundary not in ("open", "circular"):
+        raise InputError(f"boundary must be open or circular, not {boundary!r}")
+    weights = np.asarray(trimmed(as_kernel(kernel)))
+    _check_fits(weights, as_stack(image, channel_axis, stack_axis).shape[1:3])
+    inversion = deblurring(model_for("deblur", model), weights, boundary)
+    restored = image.copy()
+    planes, views = (plane_views(x, image, channel_axis, stack_axis) for x in (image, restored))
+    return inversion.restore(planes, views, restored, sigma)
+
+
+def deblurring(
+    network: UnrolledNetwork, kernel: Array, boundary: Boundary, tile: int = TILE
+) -> Inversion:
+    # A blur couples every pixel, but a tile's open border is forgotten within about this far.
+    reach = 24 + max(kernel.shape)
+
+    def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
+        whole = boundary == "circular" and max(plane.shape[:2]) <= tile + 2 * reach
+        operator = CompiledOperator(CircularBlur if whole else quick_open_blur, kernel)
+        run = partial(invert, network, operator, sigma, contrast_of(plane[None]))
+
+        def solve(values: Array) -> list[Array]:
+            if whole or boundary == "open":
+                return in_tiles(run, values, reach, tile)
+            wrapped = np.pad(values, [(reach, reach), (reach, reach), (0, 0)], "wrap")
+            return [
+                each[reach:-reach, reach:-reach] for each in in_tiles(run, wrapped, reach, tile)
+            ]
+
+        return solve
+
+    return Inversion(lambda plane: noise_after_blur(plane, kernel), solver)
+
+
+def _check_fits(kernel: Array, sides: tuple[int, ...]) -> None:
+    """Thumbnails may be smaller than an ordinary kernel; anything more is a mistake."""
+    if np.any(np.greater(kernel.shape, np.maximum(sides, RANDOM_SIDE))):
+        raise InputError(
+            "the kernel is too large: at {}x{} it is larger than the image, {}x{}".format(
+                *kernel.shape, *sides
+            )
+        )

@@ -1,0 +1,69 @@
+"""`tfunroll.reconstruct`"""
+
+from collections.abc import Callable
+
+import numpy as np
+from keras import ops
+
+from tfunroll.errors import InputError
+from tfunroll.io.planes import check_pixels, check_sigma
+from tfunroll.models.folder import Model, cached_model
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.operators import Downsampling, Identity, Operator, check_adjoint
+from tfunroll.operators.base import LinearMap, as_operator
+from tfunroll.operators.blur import Blur
+from tfunroll.restore.compiled import invert
+from tfunroll.restore.denoising import denoise
+from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.result import Result
+from tfunroll.risk.measurement_noise import noise_after_blur, noise_after_shrinking
+from tfunroll.risk.noise import WhiteNoise
+from tfunroll.types import Array
+
+UNMEASURED = "the noise behind this operator cannot be measured; give sigma"
+
+
+def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None = None) -> Result:
+    """Restore the image behind y = Φx + noise, for any Φ with a `forward` and an `adjoint`.
+
+    `y` is one measurement, without the batch axis that the operator works on. A 2-D `y` is taken
+    as (height, width, 1), and gives a 2-D image. `sigma` is the noise's standard deviation. By
+    default it is estimated for the built-in operators, and is otherwise the one level that the
+    model was trained at, if there is one, or zero.
+    """
+    y = np.array(y)
+    check_pixels(y)
+    check_sigma(sigma)
+    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
+    if isinstance(operator, Identity) and network.card and network.card.task == "denoise":
+        return denoise(y, sigma, network)
+    if network.card and network.card.task == "denoise":
+        raise InputError("a denoiser cannot invert an operator; train with fit(operator=...)")
+    phi, measurement = as_operator(operator), y[..., None] if y.ndim == 2 else y
+    start = ops.convert_to_numpy(phi.start(ops.convert_to_tensor(measurement[None], "float32")))
+    if start.ndim != 4:
+        raise InputError(
+            f"the operator's adjoint must give (batch, height, width, channels), not {start.shape}"
+        )
+    check_adjoint(phi, start.shape)
+    contrast = contrast_of(start)
+
+    def solver(_: Array, level: float) -> Callable[[Array], list[Array]]:
+        return lambda values: list(map(np.array, invert(network, phi, level, contrast, values)))
+
+    def find_noise(values: Array) -> WhiteNoise:
+        return _noise(values, phi, network, 255 if y.dtype == np.uint8 else float(np.ptp(start)))
+
+    view = np.empty(phi.visible(start).shape[1:], y.dtype)
+    restored = view[..., 0] if y.ndim == 2 and view.shape[-1] == 1 else view
+    inversion = Inversion(find_noise, solver, lambda values: values.astype(np.float32))
+    return inversion.restore([measurement], [view], restored, sigma)
+
+
+def _noise(values: Array, phi: Operator, network: UnrolledNetwork, white: float) -> WhiteNoise:
+    if isinstance(phi, Blur):
+        return noise_after_blur(values, np.asarray(phi.kernel[0]))
+    if isinstance(phi, Downsampling):
+        return noise_after_shrinking(values)
+    trained_at = network.card and network.card.training.get("recipe", {}).get("sigma")
+    return WhiteNoise((trained_at or 0) * white / 255, doubt=UNMEASURED, tolerance=np.inf)

@@ -1,0 +1,73 @@
+"""`tfunroll.upscale`"""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io import MAX_PIXELS
+from tfunroll.io.enlarging import check_downsampling
+from tfunroll.io.planes import as_stack, check_pixels, check_sigma
+from tfunroll.models.folder import Model, model_for
+from tfunroll.models.tiles import TILE, in_tiles
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.operators import Downsampling
+from tfunroll.restore.arrays import plane_views
+from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.result import Result
+from tfunroll.risk.measurement_noise import noise_after_shrinking
+from tfunroll.types import Array
+
+Method = Literal["bicubic", "box"]
+REACH = 16
+"""The input pixels by which tiles overlap. The network sees farther, but makes little of it."""
+
+
+def upscale(
+    image: Array,
+    factor: int,
+    model: Model = None,
+    *,
+    sigma: float | None = None,
+    downsampling: Method = "bicubic",
+    channel_axis: int | None = None,
+    stack_axis: int | None = None,
+) -> Result:
+    """Enlarge an (H, W) or (H, W, C) image of any real type, size and units 2, 3 or 4 times.
+
+    `downsampling` is how the image is taken to have lost its detail: antialiased "bicubic"
+    resizing, or "box", the mean of blocks. `sigma` is its noise's standard deviation. By default
+    white noise is measured and removed if there clearly is some.
+
+    >>> upscale(np.arange(6, dtype=np.uint8).reshape(2, 3), 2).image.shape
+    (4, 6)
+    """
+    image = np.array(image)
+    check_pixels(image)
+    check_sigma(sigma)
+    check_downsampling(factor, downsampling)
+    factor = int(factor)
+    as_stack(image, channel_axis, stack_axis)
+    if image.size * factor**2 > MAX_PIXELS:
+        raise InputError(f"the result would have more than {MAX_PIXELS:,} samples")
+    inversion = upscaling(model_for("upscale", model), factor, downsampling)
+
+    # Constant planes keep their values, and the others are overwritten.
+    named = {axis % image.ndim for axis in (channel_axis, stack_axis) if axis is not None}
+    rows, columns, *_ = (axis for axis in range(image.ndim) if axis not in named)
+    restored = image.repeat(factor, rows).repeat(factor, columns)
+    planes, views = (plane_views(x, image, channel_axis, stack_axis) for x in (image, restored))
+    return inversion.restore(planes, views, restored, sigma)
+
+
+def upscaling(network: UnrolledNetwork, factor: int, method: Method, tile: int = TILE) -> Inversion:
+    operator = CompiledOperator(Downsampling, factor, method == "box")
+
+    def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
+        run = partial(invert, network, operator, sigma, contrast_of(plane[None]))
+        return partial(in_tiles, run, radius=REACH, tile=tile // factor)
+
+    return Inversion(noise_after_shrinking, solver)

@@ -1,0 +1,81 @@
+"""The error that can be estimated behind an operator: ‖Φ(result − truth)‖².
+
+What Φ removes leaves no trace in the measurement, so the error of the image itself is unknowable.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tfunroll.risk.noise import WhiteNoise
+from tfunroll.risk.plane import IDENTITY, SURE, squared_distance
+from tfunroll.risk.report import Risk
+from tfunroll.risk.sensitivity import finite_difference, sense
+from tfunroll.types import Array
+
+NO_PSNR = "the measurement says nothing of the detail that it lost, so only its own error is given"
+
+
+@dataclass(frozen=True)
+class MeasurementError:
+    """Of one plane. Without a method there is no estimate, and `reason` says why."""
+
+    count: int
+    rss: float
+    method: str | None = None
+    squared_error: float = 0.0
+    dof: float | None = None
+    sigma: float = 0.0
+    reason: str | None = None
+
+
+def assess_measurement(
+    measured: Array,
+    predicted: Array,
+    solve: Callable[[Array], Sequence[Array]],
+    found: WhiteNoise,
+    sigma: float | None,
+) -> MeasurementError:
+    """`found` is the noise as estimated, of infinite tolerance if it could not be measured."""
+    count, rss = measured.size, squared_distance(predicted, measured)
+    unchecked = sigma is not None and math.isinf(found.tolerance)
+    if sigma == 0 and unchecked:
+        return MeasurementError(count, rss, "the residual, as σ is 0", rss)
+    if not unchecked:
+        if found.doubt:
+            return MeasurementError(count, rss, reason=found.doubt)
+        if found.intact(measured).mean() < 0.98:
+            return MeasurementError(count, rss, reason="some pixels are clipped or blank")
+    borne_out = sigma is not None and (unchecked or abs(sigma / found.sigma - 1) < found.tolerance)
+    level = sigma if sigma and borne_out else found.sigma
+
+    derivative = finite_difference(lambda values: solve(values)[1], measured, predicted)
+    dof = sense(derivative, measured, predicted, WhiteNoise(level)).dof
+    sure, identity = rss + level**2 * (2 * dof - count), level**2 * dof
+    # An estimated σ unsettles SURE, and hardly the identity; but only SURE notices a poor result.
+    slack = 0 if borne_out else 2 * found.tolerance * count * level**2
+    method, error = (SURE, sure) if borne_out or sure > identity + slack else (IDENTITY, identity)
+    if error <= math.sqrt(2 * count) * level**2:
+        reason = "the error is too small to measure in so few pixels, or σ is too high"
+        return MeasurementError(count, rss, dof=dof, reason=reason)
+    return MeasurementError(count, rss, method, error, dof, level)
+
+
+def summarise_measurements(planes: list[MeasurementError]) -> Risk:
+    rss, count = sum(plane.rss for plane in planes), sum(plane.count for plane in planes)
+    reasons = [plane.reason for plane in planes if plane.reason]
+    if reasons or not planes:
+        return Risk(rss=rss, reason=reasons[0] if reasons else "the picture is blank")
+    dofs = [plane.dof for plane in planes if plane.dof is not None]
+    return Risk(
+        rss=rss,
+        dof=sum(dofs) if dofs else None,
+        measurement_rmse=math.sqrt(sum(plane.squared_error for plane in planes) / count),
+        sigma=math.sqrt(
+            np.average([p.sigma**2 for p in planes], weights=[p.count for p in planes])
+        ),
+        method=" and ".join(dict.fromkeys(str(plane.method) for plane in planes)),
+        reason=NO_PSNR,
+    )

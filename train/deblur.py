@@ -1,0 +1,19 @@
+"""python -m train.deblur"""
+
+from typing import Any
+
+import click
+
+from train.common import train, training_command
+
+
+@training_command("deblur")
+@click.option("--kernel", help="The one blur, as a file or a description.  [default: all kinds]")
+@click.option("--sigma", type=float, help="The one noise level, on a 0-255 scale.  [default: all]")
+def main(**settings: Any) -> None:
+    """Train to deblur. Run the same command again to resume after an interruption."""
+    train("deblur", settings)
+
+
+if __name__ == "__main__":
+    main()
