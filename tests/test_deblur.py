@@ -52,6 +52,15 @@ def test_any_noise_level_in_colour(sigma, astronaut, rng):
     assert psnr(tfunroll.deblur(blurred, SHAKE).image, sharp) > psnr(blurred, sharp) + 4
 
 
+@pytest.mark.parametrize("kernel", ["gaussian:1.6", "motion:7,30"])
+def test_point_sources_do_not_pass_for_noise(kernel, rng):
+    beads = 20 + 2000.0 * (rng.random((128, 128)) < 0.005)
+    blurred = rng.normal(blur(beads, kernel), 2)
+    result = tfunroll.deblur(blurred, kernel)
+    assert result.sigma == pytest.approx(2, rel=0.1)
+    assert psnr(result.image, beads) > psnr(blurred, beads) + 2
+
+
 def test_jpeg_errors_are_not_amplified(sharp, rng):
     file = io.BytesIO()
     Image.fromarray(rng.normal(blur(sharp, "gaussian:1.6"), 1).clip(0, 255).astype(np.uint8)).save(

@@ -5,7 +5,8 @@ from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
 import tfunroll
-from tfunroll.evaluation.denoising import average, trials
+from tfunroll.evaluation.denoising import denoising_trials
+from tfunroll.evaluation.trials import average
 from tfunroll.io.planes import list_sources, read_planes
 from tfunroll.restore.tiling import unit_denoiser
 from tfunroll.risk.clipping import undo_clipping
@@ -150,6 +151,6 @@ def test_bad_input_is_named(image, options, message):
 
 def test_the_shipped_model_scores_what_its_card_says(shipped, data):
     planes = [read_planes(path)[0] for path in list_sources(data / "images/bsd68")]
-    measured = average([trial.scores for trial in trials(shipped, planes, 25)], 25)
+    measured = average([trial.scores for trial in denoising_trials(shipped, planes, 25)], {})
     assert measured["psnr"] == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
     assert measured["psnr"] >= 29.0

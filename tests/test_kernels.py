@@ -112,7 +112,11 @@ def test_bad_kernels_are_named(kernel, message):
     [
         ("", "empty"),
         ("a,b\n1,2\n", "line 1 has 'a'"),
-        ("0,1,2\n1,4,1\n", "column numbers"),
+        ("0,1,2\n1,4,1\n", "first row counts up"),
+        ('"1" .1 .2\n"2" .2 .4\n"3" .1 .2\n', "first column counts up"),
+        ("0,25\n0,5\n0,25\n", "comma in 0,25"),
+        ("100\t1,200\t100\n", "comma in 1,200"),
+        ("".join(f"{x},{y},.1\n" for x in range(3) for y in range(3)), "x, y and value"),
         ("1,2\n\n1\n", "line 3 has 1 values"),
     ],
 )
@@ -120,6 +124,14 @@ def test_unclear_tables_are_named(text, message, tmp_path):
     (tmp_path / "psf.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         as_kernel(tmp_path / "psf.csv")
+
+
+def test_a_kernel_drawn_in_alpha_is_not_read_as_a_box(tmp_path):
+    Image.fromarray(np.uint8(255 * np.dstack([np.ones((5, 5)), np.eye(5)]))).save(
+        tmp_path / "k.png"
+    )
+    with pytest.raises(InputError, match="transparent"):
+        as_kernel(tmp_path / "k.png")
 
 
 def test_a_pickled_kernel_is_never_loaded(tmp_path):

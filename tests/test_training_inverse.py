@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import scipy.signal
@@ -9,9 +11,11 @@ import tfunroll
 import train.deblur
 import train.upscale
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.degraded import Blurred, Shrunk
+from tfunroll.operators import OpenBlur
+from tfunroll.training.blurred import Blurred
 from tfunroll.training.patches import stateless_normal
 from tfunroll.training.settings import Settings
+from tfunroll.training.shrunk import Shrunk
 
 
 @pytest.fixture
@@ -25,6 +29,13 @@ def folder(camera, tmp_path, monkeypatch):
 def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
     small = "--steps 20 --width 4 --iterations 1 --batch-size 2 --patch-size 24 --samples 4"
     arguments = f"--data camera.npy --out run --preset {preset} {small}".split()
+    if (task, preset) == ("deblur", "fast"):
+        arguments += [
+            "--open-share",
+            "0.5",
+            "--kernel",
+            "disk:33",
+        ]  # Taller than the held-out strip.
     run = CliRunner().invoke(getattr(train, task).main, arguments, catch_exceptions=False)
     assert run.exit_code == 0 and "PSNR" in run.stdout and "run/1" in run.stdout, run.output
     model = tfunroll.load_model("run")
@@ -56,6 +67,18 @@ def test_examples_are_what_their_kernels_and_noise_say(rng):
         assert noise.std() == pytest.approx(sigma, rel=0.1)
 
 
+def test_open_patches_are_restored_as_open_pictures_are(rng):
+    kernel = rng.dirichlet(np.ones(35)).reshape(5, 7).astype(np.float32)
+    objective = Blurred(kernel=np.pad(kernel, 2), open_share=1)
+    patches = tf.constant(rng.uniform(0, 255, (2, 20, 20, 3)), tf.float32)
+    example = objective.example(patches, stateless_normal(0, 0))
+    window, real = objective.operator(example), OpenBlur(kernel, max_iterations=3)
+    y, seen = example["measurement"], real.visible(example["measurement"])
+    np.testing.assert_allclose(window.start(y), real.start(seen), atol=0.01)
+    np.testing.assert_allclose(window.solve(y, 0 * y, 0.1), real.solve(seen, 0 * y, 0.1), atol=0.01)
+    assert np.sum(objective.counted(example)) == 2 * 16 * 14
+
+
 def test_every_downsampling_is_drawn():
     draws = [Shrunk().draw(1, stateless_normal(0, step), False) for step in range(80)]
     kinds = {(int(draw["factor"][0]), bool(draw["box"][0])) for draw in draws}
@@ -77,7 +100,7 @@ class Projections:
     matrix = np.linalg.qr(np.random.default_rng(0).normal(size=(256, 128)))[0].astype("float32")
 
     def forward(self, image):
-        return ops.matmul(ops.reshape(image, (-1, 256)), self.matrix)
+        return ops.matmul(ops.reshape(image, (-1, 256 * image.shape[-1])), self.matrix)
 
     def adjoint(self, measurement):
         return ops.reshape(ops.matmul(measurement, self.matrix.T), (-1, 16, 16, 1))
@@ -99,11 +122,30 @@ def test_any_object_with_two_methods_trains_and_restores(camera, rng, tmp_path):
 def test_a_wrong_operator_is_refused_before_training(camera, tmp_path):
     phi = Projections()
     with pytest.raises(tfunroll.InputError, match="48, 48"):
-        tfunroll.fit([camera], operator=phi, out=tmp_path / "run")
+        tfunroll.fit([camera], operator=phi, steps=1, out=tmp_path / "run")
     phi.adjoint = lambda y: 2 * Projections().adjoint(y)
     with pytest.raises(tfunroll.InputError, match="dot test"):
-        tfunroll.fit([camera], operator=phi, patch_size=16, out=tmp_path / "run")
+        tfunroll.fit([camera], operator=phi, patch_size=16, steps=1, out=tmp_path / "run")
+    with pytest.raises(tfunroll.InputError, match="grey=True"):
+        tfunroll.fit(
+            [np.dstack([camera] * 3)], operator=Projections(), patch_size=16, steps=1, out=tmp_path
+        )
+    phi.forward = phi.adjoint = lambda x: np.asarray(x)[:, ::-1]
+    with pytest.raises(tfunroll.InputError, match=r"keras\.ops"):
+        tfunroll.fit([camera], operator=phi, steps=1, out=tmp_path)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_measurement_may_have_any_shape_and_holes(camera, rng):
+    clean, mask = camera[:160, :160], np.float32(rng.random((160, 160)) < 0.8)
+    phi = SimpleNamespace(
+        forward=lambda x: x[..., 0] * mask, adjoint=lambda y: (y * mask)[..., None]
+    )
+    result = tfunroll.reconstruct(mask * rng.normal(clean, 10), phi, "deblur", sigma=10)
+    error = np.sqrt(np.mean((result.image - clean)[mask > 0] ** 2))
+    assert result.risk.measurement_rmse == pytest.approx(error, rel=0.1)
+    with pytest.raises(tfunroll.InputError, match=r"shape \(9, 9\)"):
+        tfunroll.reconstruct(np.eye(9), phi, "deblur")
 
 
 @pytest.mark.parametrize(

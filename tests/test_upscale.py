@@ -56,6 +56,7 @@ def test_without_noise_the_residual_is_the_error(sharp):
     result = tfunroll.upscale(small, 4, sigma=0, downsampling="box")
     error = np.sqrt(np.mean((downscale_local_mean(result.image, 4) - small) ** 2))
     assert result.risk.measurement_rmse == pytest.approx(error, rel=0.01)
+    assert tfunroll.upscale(small, 4, sigma=10).risk.measurement_rmse is None
 
 
 @pytest.mark.parametrize(

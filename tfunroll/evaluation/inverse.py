@@ -9,7 +9,7 @@ from tfunroll.evaluation.trials import Trial
 from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import CircularBlur, Downsampling, OpenBlur, Operator
-from tfunroll.restore.deblurring import Boundary, deblur
+from tfunroll.restore.deblurring import Boundary, deblurring
 from tfunroll.restore.upscaling import Method, upscale
 from tfunroll.simulate.kernels import Kernel, as_kernel
 from tfunroll.types import Array
@@ -31,12 +31,13 @@ def deblurring_trials(
     """With an open boundary, only the window that the blur fills from within is measured."""
     weights, rng = as_kernel(kernel), np.random.default_rng(seed)
     operator = CircularBlur(weights) if boundary == "circular" else OpenBlur(weights)
+    solver = deblurring(network, weights, boundary).solver
     for plane in planes:
         clean = to_255(plane).astype(np.float32)
         if boundary == "open" and np.any(np.less(clean.shape[:2], weights.shape)):
             raise InputError(f"an image of {clean.shape[:2]} is smaller than the kernel")
         blurred = measure(operator, clean, sigma, rng)
-        restored = deblur(blurred, weights, sigma, boundary, network).image
+        restored = solver(blurred, sigma)(blurred)[0]
         yield Trial.scored(operator.visible(clean[None])[0], blurred, restored)
 
 

@@ -55,8 +55,12 @@ def _enlarged_alpha(alpha: Array, factor: int) -> Array:
 def _enlarged_exif(data: bytes, factor: int) -> bytes:
     exif, tag = Image.Exif(), ExifTags.Base
     exif.load(data)
+    resolutions = (
+        *(tag.XResolution, tag.FocalPlaneXResolution, tag.ExifImageWidth),
+        *(tag.YResolution, tag.FocalPlaneYResolution, tag.ExifImageHeight),
+    )
     for directory in (exif, exif.get_ifd(ExifTags.IFD.Exif)):
-        for key in (tag.XResolution, tag.YResolution, tag.ExifImageWidth, tag.ExifImageHeight):
+        for key in resolutions:
             if key in directory:
                 directory[key] = directory[key] * factor
     return exif.tobytes()

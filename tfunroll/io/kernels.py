@@ -63,6 +63,8 @@ def _check_shape(shape: tuple[int, ...]) -> None:
 
 def _read_picture(path: Path) -> Array:
     picture = read_image(path)
+    if picture.alpha is not None and np.ptp(picture.alpha):
+        raise InputError(f"Cannot use {path}: it is partly transparent; save it as white on black")
     pixels = picture.pixels
     if (pixels == pixels[..., :1]).all():
         pixels = pixels[..., 0]

@@ -1,6 +1,7 @@
 """Grids of numbers saved as text, by NumPy, MATLAB, ImageJ or a spreadsheet."""
 
 import csv
+import re
 from pathlib import Path
 
 import charset_normalizer
@@ -20,6 +21,7 @@ def read_table(path: Path) -> Array:
     text = str(charset_normalizer.from_path(path).best() or "")
     lines = [line.partition("#")[0].strip(" ") for line in text.splitlines()]
     delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), " ")
+    _check_commas(lines, delimiter)
     rows: list[list[float]] = []
     for number, cells in enumerate(
         csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
@@ -30,9 +32,29 @@ def read_table(path: Path) -> Array:
             rows.append([_number(cell, number) for cell in cells])
             if len(cells) != len(rows[0]):
                 raise InputError(f"line {number} has {len(cells)} values, not {len(rows[0])}")
-    if len(rows) > 1 and len(rows[0]) > 2 and rows[0] == list(range(len(rows[0]))):
-        raise InputError("its first row looks like column numbers; save it without a header")
-    return np.array(rows)
+    table = np.array(rows)
+    if table.ndim == 2 and min(table.shape) > 1:
+        _check_unlabelled(table)
+    return table
+
+
+def _check_commas(lines: list[str], delimiter: str) -> None:
+    numbers = re.findall(r"[\d.]*,[\d,.]*", "\n".join(lines))
+    if delimiter == ",":
+        unclear = all(re.fullmatch(r"0,\d+", number) for number in numbers)
+    else:
+        unclear = all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", number) for number in numbers)
+    if numbers and unclear:
+        raise InputError(f"the comma in {numbers[0]} is ambiguous; save plain numbers, such as 0.5")
+
+
+def _check_unlabelled(table: Array) -> None:
+    for name, labels in (("row", table[0]), ("column", table[:, 0])):
+        if len(labels) > 2 and labels[0] in (0, 1) and (np.diff(labels) == 1).all():
+            raise InputError(f"its first {name} counts up like labels; save the numbers alone")
+    xs, ys = (len(set(column)) for column in table.T[:2])
+    if table.shape[1] == 3 and min(xs, ys) > 2 and xs * ys == len(table):
+        raise InputError("it looks like a list of x, y and value; save it as a grid")
 
 
 def _number(cell: str, line: int) -> float:

@@ -1,6 +1,6 @@
 """Convolution with a kernel, the operator of deblurring.
 
-Both operators convolve as `scipy.ndimage.convolve` does, so the centre of a kernel is its entry
+These operators convolve as `scipy.ndimage.convolve` does, so the centre of a kernel is its entry
 [rows // 2, columns // 2]. A kernel is (rows, columns), or (batch, rows, columns) for one per image.
 """
 
@@ -14,12 +14,15 @@ from tfunroll.operators.conjugate_gradients import conjugate_gradients
 from tfunroll.operators.spectrum import Spectrum, filtered
 from tfunroll.types import Tensor
 
+QUICK_ITERATIONS = 3
+"""Each unrolled iteration goes on from the last, so a rough solve restores as well."""
+
 _POWERS = itertools.product(range(21), range(5), range(3))
 _FAST_LENGTHS = np.array([n for a, b, c in _POWERS if (n := 2**a * 3**b * 5**c) <= 2**20], "int32")
 
 
 class Blur(Operator):
-    """What both kinds of border share."""
+    """What every kind of border shares."""
 
     def __init__(self, kernel: Tensor) -> None:
         kernel = ops.convert_to_tensor(kernel, "float32")
@@ -48,6 +51,42 @@ class CircularBlur(Blur):
         response = self.response(prior)
         residual = measurement - filtered(prior, response)
         return prior + filtered(residual, response.conjugate * (1 / (response.power + weight)))
+
+
+class MaskedBlur(CircularBlur):
+    """A circular blur that is measured only where `recorded` is 1, and is zero elsewhere."""
+
+    def __init__(
+        self, kernel: Tensor, recorded: Tensor, max_iterations: int = Operator.max_iterations
+    ) -> None:
+        super().__init__(kernel)
+        self.recorded = recorded
+        self.max_iterations = max_iterations
+
+    def forward(self, image: Tensor) -> Tensor:
+        return super().forward(image) * self.recorded
+
+    def adjoint(self, measurement: Tensor) -> Tensor:
+        return super().adjoint(measurement * self.recorded)
+
+    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+        """A circular solve, after conjugate gradients have found the unrecorded measurements.
+
+        Those are the ones that pull the estimate nowhere. Iterating on them converges several
+        times sooner than iterating on the image, and stopping early errs towards the prior.
+        """
+        response, unrecorded = self.response(prior), 1 - self.recorded
+        covariance = response.power + weight
+        precision = 1 / covariance
+        residual = (measurement - filtered(prior, response)) * self.recorded
+        residual -= conjugate_gradients(
+            lambda values: filtered(values, precision) * unrecorded,
+            filtered(residual, precision) * unrecorded,
+            self.tolerance,
+            self.max_iterations,
+            preconditioner=lambda values: filtered(values, covariance) * unrecorded,
+        )
+        return prior + filtered(residual, response.conjugate * precision)
 
 
 class OpenBlur(Blur):
@@ -87,42 +126,33 @@ class OpenBlur(Blur):
         return image[:, top : height - bottom, left : width - right]
 
     def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        """A circular solve, after conjugate gradients have found the unrecorded measurements.
-
-        Those are the ones that pull the estimate nowhere. Iterating on them converges several
-        times sooner than iterating on the image, and stopping early errs towards the prior.
-        """
-        grid = _on_grid(prior)
-        response = self.response(grid)
-        covariance = response.power + weight
-        precision = 1 / covariance
         recorded = _on_grid(self._surround(ops.ones_like(measurement[:1, ..., :1])))
-        unrecorded = 1 - recorded
-        residual = _on_grid(self._surround(measurement)) - recorded * filtered(grid, response)
-        residual -= conjugate_gradients(
-            lambda values: unrecorded * filtered(values, precision),
-            unrecorded * filtered(residual, precision),
-            self.tolerance,
-            self.max_iterations,
-            preconditioner=lambda values: unrecorded * filtered(values, covariance),
-        )
-        return prior + _off_grid(filtered(residual, response.conjugate * precision), like=prior)
+        masked = MaskedBlur(self.kernel, recorded, self.max_iterations)
+        solved = masked.solve(_on_grid(self._surround(measurement)), _on_grid(prior), weight)
+        return _off_grid(solved, like=prior)
 
     def _surround(self, measurement: Tensor) -> Tensor:
         return ops.pad(measurement, [(0, 0), *self.margins, (0, 0)])
 
 
 def quick_open_blur(kernel: Tensor) -> OpenBlur:
-    """For unrolling: each iteration goes on from the last, so a rough solve restores as well."""
-    return OpenBlur(kernel, max_iterations=3)
+    return OpenBlur(kernel, QUICK_ITERATIONS)
+
+
+def negligible_border(kernels: Tensor) -> Tensor:
+    """(..., 2): how many rows, and how many columns, each kernel could lose from both ends."""
+    spare = []
+    for axis in (-1, -2):
+        profile = ops.sum(ops.abs(kernels), axis=axis)
+        outside = ops.cumsum(profile + ops.flip(profile, -1), axis=-1)
+        negligible = outside <= 1e-5 * ops.sum(profile, axis=-1, keepdims=True)
+        spare.append(ops.sum(ops.cast(negligible, "int32"), axis=-1))
+    return ops.stack(spare, axis=-1)
 
 
 def trimmed(kernel: Tensor) -> Tensor:
     """A (rows, columns) kernel without its negligible border, and with the same centre."""
-    spare = []
-    for profile in (ops.sum(ops.abs(kernel), axis=1), ops.sum(ops.abs(kernel), axis=0)):
-        outside = ops.cumsum(profile + ops.flip(profile, 0))
-        spare.append(ops.sum(ops.cast(outside <= 1e-5 * ops.sum(profile), "int32")))
+    spare = negligible_border(kernel)
     rows, columns = ops.shape(kernel)
     return kernel[spare[0] : rows - spare[0], spare[1] : columns - spare[1]]
 

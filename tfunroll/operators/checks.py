@@ -1,10 +1,13 @@
 """The dot test, which tells whether an operator's two methods belong together."""
 
+from collections.abc import Callable
+
 import numpy as np
 from keras import ops
 
 from tfunroll.errors import InputError
 from tfunroll.operators.base import LinearMap
+from tfunroll.types import Array, Tensor
 
 
 def adjoint_error(operator: LinearMap, shape: tuple[int, ...], seed: int = 0) -> float:
@@ -17,11 +20,11 @@ def adjoint_error(operator: LinearMap, shape: tuple[int, ...], seed: int = 0) ->
     gaps, sizes = [], []
     for _ in range(3):
         image = rng.standard_normal(shape, np.float32)
-        forward = ops.convert_to_numpy(operator.forward(ops.convert_to_tensor(image)))
+        forward = _apply(operator.forward, image)
         if np.iscomplexobj(forward):
             raise InputError("an operator must return real numbers; stack real and imaginary parts")
         measurement = rng.standard_normal(forward.shape, np.float32)
-        back = ops.convert_to_numpy(operator.adjoint(ops.convert_to_tensor(measurement)))
+        back = _apply(operator.adjoint, measurement)
         if back.shape != image.shape:
             raise InputError(f"the operator's adjoint returns {back.shape} for images of {shape}")
         forward, back = forward.astype(np.float64), back.astype(np.float64)
@@ -37,3 +40,10 @@ def check_adjoint(operator: LinearMap, shape: tuple[int, ...], tolerance: float 
             f"the operator's adjoint is not the transpose of its forward: the dot test is off by "
             f"{error:.2g}"
         )
+
+
+def _apply(method: Callable[[Tensor], Tensor], values: Array) -> Array:
+    try:
+        return ops.convert_to_numpy(method(ops.convert_to_tensor(values)))
+    except Exception as error:  # The user's code can raise anything.
+        raise InputError(f"the operator failed on a batch of shape {values.shape}") from error

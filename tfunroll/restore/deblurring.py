@@ -51,8 +51,8 @@ def deblur(
     check_sigma(sigma)
     if boundary not in ("open", "circular"):
         raise InputError(f"boundary must be open or circular, not {boundary!r}")
-    weights = np.asarray(trimmed(as_kernel(kernel)))
-    _check_fits(weights, as_stack(image, channel_axis, stack_axis).shape[1:3])
+    weights = as_kernel(kernel)
+    _check_fits(trimmed(weights), as_stack(image, channel_axis, stack_axis).shape[1:3])
     inversion = deblurring(model_for("deblur", model), weights, boundary)
     restored = image.copy()
     planes, views = (plane_views(x, image, channel_axis, stack_axis) for x in (image, restored))
@@ -62,6 +62,7 @@ def deblur(
 def deblurring(
     network: UnrolledNetwork, kernel: Array, boundary: Boundary, tile: int = TILE
 ) -> Inversion:
+    kernel = np.asarray(trimmed(kernel))
     # A blur couples every pixel, but a tile's open border is forgotten within about this far.
     reach = 24 + max(kernel.shape)
 

@@ -26,8 +26,8 @@ UNMEASURED = "the noise behind this operator cannot be measured; give sigma"
 def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None = None) -> Result:
     """Restore the image behind y = Φx + noise, for any Φ with a `forward` and an `adjoint`.
 
-    `y` is one measurement, without the batch axis that the operator works on. A 2-D `y` is taken
-    as (height, width, 1), and gives a 2-D image. `sigma` is the noise's standard deviation. By
+    `y` is one measurement, without the batch axis that the operator works on. A 2-D `y` gets a
+    channel axis if need be, and gives a 2-D image. `sigma` is the noise's standard deviation. By
     default it is estimated for the built-in operators, and is otherwise the one level that the
     model was trained at, if there is one, or zero.
     """
@@ -39,12 +39,8 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
         return denoise(y, sigma, network)
     if network.card and network.card.task == "denoise":
         raise InputError("a denoiser cannot invert an operator; train with fit(operator=...)")
-    phi, measurement = as_operator(operator), y[..., None] if y.ndim == 2 else y
-    start = ops.convert_to_numpy(phi.start(ops.convert_to_tensor(measurement[None], "float32")))
-    if start.ndim != 4:
-        raise InputError(
-            f"the operator's adjoint must give (batch, height, width, channels), not {start.shape}"
-        )
+    phi = as_operator(operator)
+    measurement, start = _fitted(y, phi)
     check_adjoint(phi, start.shape)
     contrast = contrast_of(start)
 
@@ -58,6 +54,22 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
     restored = view[..., 0] if y.ndim == 2 and view.shape[-1] == 1 else view
     inversion = Inversion(find_noise, solver, lambda values: values.astype(np.float32))
     return inversion.restore([measurement], [view], restored, sigma)
+
+
+def _fitted(y: Array, phi: Operator) -> tuple[Array, Array]:
+    """`y` in the shape that the operator gives its measurements, and the first estimate."""
+    cause = None
+    for measurement in [y[..., None], y] if y.ndim == 2 else [y]:
+        try:
+            start = phi.start(ops.convert_to_tensor(measurement[None], "float32"))
+            if len(start.shape) == 4 and phi.forward(start).shape == (1, *measurement.shape):
+                return measurement, ops.convert_to_numpy(start)
+        except Exception as error:  # The user's code can raise anything.
+            cause = error
+    raise InputError(
+        f"the operator does not map a measurement of shape {y.shape} to a batch of one "
+        "(height, width, channels) image and back"
+    ) from cause
 
 
 def _noise(values: Array, phi: Operator, network: UnrolledNetwork, white: float) -> WhiteNoise:

@@ -10,7 +10,7 @@ import scipy.fft
 import tensorflow as tf
 
 from tfunroll.layers.filter_bank import mirror
-from tfunroll.risk.clipping import REACH
+from tfunroll.risk.clipping import REACH, clipping_bounds
 from tfunroll.types import Array, Tensor
 
 SIDE = 8
@@ -63,7 +63,10 @@ def cut_blocks(plane: Tensor) -> Blocks:
 
     noisy = ~blank | tf.reduce_all(blank)
     sigma = tf.sqrt(_quantile(tf.reduce_mean(high, -1)[noisy], 0.5))
-    room = tf.reduce_min(tf.minimum(means, 1 - means), axis=-1)
+    floor, ceiling = (
+        tf.math.divide_no_nan(bound - origin, span) for bound in clipping_bounds(plane)
+    )
+    room = tf.reduce_min(tf.minimum(means - floor, ceiling - means), axis=-1)
     usable = noisy & (room >= tf.minimum(REACH * sigma, _quantile(room[noisy], 0.9)))
     return Blocks(coefficients, means, low, high, blank, usable, origin, span)
 

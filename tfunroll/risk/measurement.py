@@ -39,9 +39,11 @@ def assess_measurement(
     sigma: float | None,
 ) -> MeasurementError:
     """`found` is the noise as estimated, of infinite tolerance if it could not be measured."""
-    count, rss = measured.size, squared_distance(predicted, measured)
+    # The holes of a mask are not measurements, and have no noise.
+    count = int(np.count_nonzero((measured != 0) | (predicted != 0))) or 1
+    rss = squared_distance(predicted, measured)
     unchecked = sigma is not None and math.isinf(found.tolerance)
-    if sigma == 0 and unchecked:
+    if sigma == 0 and (unchecked or not found.sigma):
         return MeasurementError(count, rss, "the residual, as σ is 0", rss)
     if not unchecked:
         if found.doubt:

@@ -22,10 +22,10 @@ from tfunroll.types import Array, Tensor
 CROP = 512
 BINS = 40
 SIGNAL_MARGIN = 3
-"""A photograph's spectrum stays below this many times the 1/f² law fitted to it."""
+"""A scene's spectrum stays below this many times the power law fitted to it."""
 
 NOT_WHITE = "the noise is not white: it is correlated as after JPEG compression, or uneven"
-NO_NOISE = "no white noise stands out from the picture's own detail; give sigma if you know it"
+NO_NOISE = "no white noise stands out from the picture's own detail"
 
 
 def noise_after_blur(plane: Array, kernel: Array) -> WhiteNoise:
@@ -40,7 +40,7 @@ def noise_after_blur(plane: Array, kernel: Array) -> WhiteNoise:
 
 def noise_after_shrinking(plane: Array) -> WhiteNoise:
     if not float(sigma_after_shrinking(cut_blocks(plane))):
-        return WhiteNoise(0.0, doubt=NO_NOISE, tolerance=math.inf)
+        return WhiteNoise(0.0, doubt=NO_NOISE)
     white = estimate_noise(plane, "white")
     assert isinstance(white, WhiteNoise)
     return white
@@ -70,9 +70,7 @@ def sigma_after_blur(plane: Tensor, kernel: Tensor, white: Tensor) -> Tensor:
     down = tf.minimum(tf.range(sides[0]), tf.range(sides[0], 0, -1)) / sides[0]
     squared = tf.cast(across[:, None] ** 2 + down**2, tf.float32) + 1e-9
 
-    fitted = (squared > 0.02**2) & (squared < 0.15**2) & (gain > 0.02)
-    law = tf.reduce_sum((power * squared)[fitted]) / tf.reduce_sum(gain[fitted])
-    signal = tf.reshape(law * gain / squared, [-1])
+    signal = tf.reshape(gain * _scene_spectrum(power, gain, squared), [-1])
     count = tf.size(signal) // BINS
     bins = tf.reshape(tf.argsort(signal)[: count * BINS], (BINS, count))
     # The median ignores the peaks of periodic patterns; an exponential's is ln 2 times its mean.
@@ -82,6 +80,24 @@ def sigma_after_blur(plane: Tensor, kernel: Tensor, white: Tensor) -> Tensor:
     loudest = scale * tf.sqrt(tf.maximum(tf.reduce_max(excess), 0))
     chance = 1.1 + 3 / tf.sqrt(tf.cast(count, tf.float32))
     return tf.where(loudest > chance * white, loudest, white)
+
+
+def _scene_spectrum(power: Tensor, gain: Tensor, squared: Tensor) -> Tensor:
+    """A power of the squared frequency, fitted where the blur lets the scene through.
+
+    It falls as 1/f² for photographs, and not at all for stars or beads.
+    """
+    fitted = (squared > 0.02**2) & (squared < 0.15**2) & (gain > 0.02)
+    power, gain, logs = power[fitted], gain[fitted], tf.math.log(squared[fitted])
+
+    def centre(weights: Tensor) -> Tensor:
+        return tf.reduce_sum(weights * logs) / tf.reduce_sum(weights)
+
+    # The exponent at which the law puts its weight as low in frequency as the picture does.
+    exponents = tf.linspace(0.0, 1.1, 12)
+    centres = tf.stack([centre(gain * tf.exp(-each * logs)) for each in tf.unstack(exponents)])
+    exponent = exponents[tf.maximum(tf.math.count_nonzero(centres > centre(power)) - 2, 0)]
+    return tf.reduce_sum(power * tf.exp(exponent * logs)) / tf.reduce_sum(gain) / squared**exponent
 
 
 def sigma_after_shrinking(blocks: Blocks) -> Tensor:

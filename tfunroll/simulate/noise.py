@@ -1,5 +1,6 @@
 """Noise for training and evaluation. It is never clipped or rounded."""
 
+import math
 from collections.abc import Callable
 
 import keras
@@ -16,3 +17,13 @@ def add_noise(images: Tensor, sigma: Tensor, normal: Normal = keras.random.norma
     images = ops.convert_to_tensor(images, "float32")
     sigma = ops.reshape(ops.cast(sigma, "float32"), (-1, 1, 1, 1))
     return images + sigma * ops.cast(normal(ops.shape(images)), "float32")
+
+
+def as_uniform(normal: Tensor) -> Tensor:
+    """Standard normal numbers, spread evenly from 0 to 1."""
+    return (1 + ops.erf(normal / math.sqrt(2))) / 2
+
+
+def as_index(count: int, normal: Tensor) -> Tensor:
+    """Standard normal numbers, spread evenly over the integers below `count`."""
+    return ops.minimum(ops.cast(count * as_uniform(normal), "int32"), count - 1)

@@ -23,6 +23,8 @@ class Recipe:
     factor: int | None = None
     downsampling: str | None = None
     """The one blur or downsampling to learn. None means every kind."""
+    open_share: float | None = None
+    """How often a blurred patch has open borders. None means never."""
     keep_best: bool = True
     """Finish with the weights that validated best, in place of the last ones."""
 

@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
 from tfunroll.deploy.export import export
-from tfunroll.errors import InputError
 from tfunroll.io.planes import Collection, Source, list_sources, short_name
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
@@ -24,12 +24,12 @@ from tfunroll.training.corpus import Corpus
 from tfunroll.training.loop import Loop, default_strategy
 from tfunroll.training.monitor import Monitor, validation_crops
 from tfunroll.training.objective import Objective
-from tfunroll.training.patches import Patches
+from tfunroll.training.own_operator import check_operator
+from tfunroll.training.patches import Patches, stateless_normal
 from tfunroll.training.report import report
 from tfunroll.training.run_folder import check_unfinished, claim, default_folder
 from tfunroll.training.settings import Settings
 from tfunroll.training.sure import Sure
-from tfunroll.types import Array
 
 log = logging.getLogger(__name__)
 
@@ -61,8 +61,14 @@ def fit(
     colour = (inherited or settings.architecture(colour=True)).colour and not settings.grey
     objective = choose_objective(settings, recipe, colour)
     corpus = Corpus(*_sources(settings), objective.prepare)
+    if settings.operator is not None:
+        objective = choose_objective(settings, recipe, corpus.has_colour)
     patches = Patches(corpus, objective, recipe, settings.seed)
-    crops = _validation_crops(settings, patches)
+    if settings.operator is None:
+        crops = validation_crops(corpus.validation, multiple=objective.side_multiple)
+    else:
+        check_operator(settings.operator, patches)
+        crops = validation_crops(corpus.validation, patches.side, multiple=patches.side)
     keras.utils.set_random_seed(settings.seed)
     with strategy.scope():
         network = UnrolledNetwork(inherited or settings.architecture(corpus.has_colour))
@@ -79,6 +85,12 @@ def fit(
         "init": settings.init and short_name(settings.init),
         "data": _describe(corpus),
     }
+    if recipe.kernel or settings.operator is not None:
+        # A kernel's file, or a user's code, can change under the same name.
+        example = objective.example(tf.constant(crops, tf.float32), stateless_normal(0, 0), True)
+        identity["measurement's detail"] = (
+            f"{np.std(np.diff(np.ravel(example['measurement']))):.4g}"
+        )
     with claim(folder, identity) as checkpoints:
         monitor = Monitor(network, objective, crops, folder / "logs")
         loop = Loop(network, patches, monitor, checkpoints, strategy)
@@ -117,17 +129,6 @@ def _sources(settings: Settings) -> tuple[list[Source], list[Source] | None]:
         return list_sources(settings.data), validation
     validation = validation or examples.photographs(examples.VALIDATION)
     return examples.photographs(examples.TRAINING), validation
-
-
-def _validation_crops(settings: Settings, patches: Patches) -> Array:
-    planes = patches.corpus.validation
-    if settings.operator is None:
-        return validation_crops(planes, multiple=patches.objective.side_multiple)
-    # A user's operator may fit one size only.
-    side = patches.recipe.patch_size
-    if patches.side != side:
-        raise InputError(f"the images are smaller than the operator's {side}x{side} patches")
-    return validation_crops(planes, side, multiple=side)
 
 
 def _describe(corpus: Corpus) -> str:

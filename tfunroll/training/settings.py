@@ -13,6 +13,8 @@ from tfunroll.models.card import Card
 from tfunroll.models.presets import ARCHITECTURES, Architecture
 from tfunroll.models.unrolled import FAINTEST_NOISE
 from tfunroll.operators.base import LinearMap
+from tfunroll.operators.blur import trimmed
+from tfunroll.simulate.kernels import as_kernel
 from tfunroll.training.recipe import RECIPES, Budget, Recipe
 
 DEFAULT_MINUTES = 5.0
@@ -26,6 +28,7 @@ CHOICES: dict[str, tuple[object, ...]] = {
 }
 TASK_OF = {
     "kernel": "deblur",
+    "open_share": "deblur",
     "factor": "upscale",
     "downsampling": "upscale",
     "operator": "reconstruct",
@@ -48,7 +51,8 @@ class Settings:
     preset: str = "fast"
     loss: Literal["mse", "sure"] = "mse"
     sigma: float | None = None
-    kernel: str | None = None
+    kernel: str | os.PathLike[str] | None = None
+    open_share: float | None = None
     factor: int | None = None
     downsampling: str | None = None
     operator: LinearMap | None = None
@@ -81,7 +85,7 @@ class Settings:
             raise InputError("give minutes or steps, not both")
         if self.task == "reconstruct" and self.operator is None:
             raise InputError("the task reconstruct needs an operator")
-        if not isinstance(self.kernel, str | None):
+        if not isinstance(self.kernel, str | os.PathLike | None):
             raise InputError("for training, the kernel is a file name or a description")
         if self.loss == "sure" and self.task != "denoise":
             raise InputError("the SURE loss trains denoisers only")
@@ -100,7 +104,12 @@ class Settings:
             recipe = replace(recipe, learning_rate=recipe.learning_rate / caution)
         if self.loss == "sure":
             recipe = replace(recipe, sigma=None)
-        return self._override(recipe)
+        if self.kernel and self.preset == "fast":
+            # A patch must hold more than the blur of one point.
+            side = max(trimmed(as_kernel(self.kernel)).shape)
+            recipe = replace(recipe, patch_size=max(recipe.patch_size, 3 * side // 2))
+        recipe = self._override(recipe)
+        return replace(recipe, kernel=recipe.kernel and os.fspath(recipe.kernel))
 
     def architecture(self, colour: bool) -> Architecture:
         """The network to train from scratch, on data that has colour or not."""

@@ -29,7 +29,7 @@ class Supervised(Objective):
         return [to_grey(scaled).round().astype(np.uint8) if scaled is plane else to_grey(scaled)]
 
     def augment(self, patches: Array, rng: np.random.Generator) -> Array:
-        if patches.shape[-1] == 1 or rng.random() < self.grey_share:
+        if patches.shape[-1] == 1 or not self.colour or rng.random() < self.grey_share:
             return to_grey(patches)
         # A camera's chroma and luma noise differ, so whitening it rescales the chroma.
         saturation = np.exp(rng.normal(0, 0.5, (len(patches), 1, 1, 1)), dtype=np.float32)
@@ -49,7 +49,13 @@ class Supervised(Objective):
         measurement, operator = self.measurement(example), self.operator(example)
         sigma, contrast = example["sigma"], example.get("contrast")
         estimate = network.unroll(measurement, sigma, operator, contrast, training)[-1]
-        return ops.mean(ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+        counted = self.counted(example)
+        error = ops.mean(counted * ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+        return error / ops.maximum(ops.mean(counted, axis=(1, 2, 3)), 1e-3)
+
+    def counted(self, example: Example) -> Tensor:
+        """1 for the pixels whose error counts, in a shape that broadcasts."""
+        return ops.ones((1, 1, 1, 1))
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         error = self.squared_error(network, example, training)
