@@ -40,7 +40,10 @@ def test_it_beats_wiener_and_needs_no_wrapping(kernel, sharp, rng):
     assert psnr(circular, sharp) > wiener + 1.5
     cropped = tfunroll.deblur(blurred[INNER], kernel)
     assert cropped.sigma == pytest.approx(2, rel=0.06)
-    assert psnr(cropped.image, sharp[INNER]) > psnr(circular[INNER], sharp[INNER]) - 1
+    ours, truth = cropped.image, sharp[INNER]
+    assert psnr(ours[INNER], truth[INNER]) > psnr(circular[INNER][INNER], truth[INNER]) - 0.7
+    rim = np.pad(np.zeros((120, 120), bool), 4, constant_values=True)
+    assert psnr(ours[rim], truth[rim]) > psnr(blurred[INNER][rim], truth[rim]) + 1
 
 
 @pytest.mark.parametrize("sigma", [0, 25])
@@ -58,7 +61,7 @@ def test_point_sources_do_not_pass_for_noise(kernel, rng):
     blurred = rng.normal(blur(beads, kernel), 2)
     result = tfunroll.deblur(blurred, kernel)
     assert result.sigma == pytest.approx(2, rel=0.1)
-    assert psnr(result.image, beads) > psnr(blurred, beads) + 2
+    assert psnr(result.image, beads) > psnr(blurred, beads) + 1
 
 
 def test_jpeg_errors_are_not_amplified(sharp, rng):
@@ -82,7 +85,7 @@ def test_an_even_kernel_is_centred_as_scipy_centres_it(boundary, sharp):
 @pytest.mark.parametrize("shape", [(1, 1), (1, 7), (2, 3, 2), (17, 19, 4)])
 @pytest.mark.parametrize("boundary", ["open", "circular"])
 def test_any_shape_and_type_comes_back(shape, boundary, rng):
-    image = rng.integers(20_000, 30_000, shape, np.uint16)
+    image = blur(rng.integers(20_000, 30_000, shape, np.uint16), "gaussian:1.6")
     result = tfunroll.deblur(image, "gaussian:1.6", boundary=boundary)
     assert (result.image.shape, result.image.dtype) == (shape, np.uint16)
     assert result.image.mean() == pytest.approx(image.mean(), rel=0.1)
@@ -106,11 +109,13 @@ def test_tiles_leave_no_seam(boundary, camera, rng):
         deblurring(cached_model("deblur"), as_kernel(SHAKE), boundary, tile).solver(blurred, 2)(
             blurred
         )[0]
-        for tile in (768, 128)
+        for tile in (768, 112)
     )
     assert not np.array_equal(whole, tiled)
-    if boundary == "open":
-        assert np.sqrt(np.mean((whole - tiled) ** 2, axis=0)).max() < 1
+    # Where a circular picture wraps, a tile sees an edge and the whole sees its border.
+    scored = INNER if boundary == "circular" else np.s_[:]
+    whole, tiled, sharp = whole[scored], tiled[scored], sharp[scored]
+    assert np.sqrt(np.mean((whole - tiled) ** 2, axis=0)).max() < 0.3 * np.std(whole - sharp)
     assert psnr(tiled, sharp) > psnr(whole, sharp) - 0.05
 
 

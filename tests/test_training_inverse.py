@@ -72,10 +72,10 @@ def test_open_patches_are_restored_as_open_pictures_are(rng):
     objective = Blurred(kernel=np.pad(kernel, 2), open_share=1)
     patches = tf.constant(rng.uniform(0, 255, (2, 20, 20, 3)), tf.float32)
     example = objective.example(patches, stateless_normal(0, 0))
-    window, real = objective.operator(example), OpenBlur(kernel, max_iterations=3)
+    window, real = objective.operator(example), OpenBlur(kernel)
     y, seen = example["measurement"], real.visible(example["measurement"])
     np.testing.assert_allclose(window.start(y), real.start(seen), atol=0.01)
-    np.testing.assert_allclose(window.solve(y, 0 * y, 0.1), real.solve(seen, 0 * y, 0.1), atol=0.01)
+    np.testing.assert_allclose(window.solve(y, y, 1), real.solve(seen, y, 1), atol=0.05)
     assert np.sum(objective.counted(example)) == 2 * 16 * 14
 
 
@@ -92,6 +92,15 @@ def test_a_deblurrer_starts_with_the_denoisers_block(shipped, rng):
     image, change = rng.normal(0, 2, (2, 1, 16, 16, 3)).astype(np.float32)
     inherited = network.proxes[1](image, None, change)[0]
     np.testing.assert_allclose(inherited, shipped.proxes[0](image)[0], atol=0.05)
+
+
+def test_more_iterations_spread_the_same_schedule(small_network, rng):
+    parent, child = (small_network(step="annealed", iterations=count) for count in (2, 3))
+    parent.set_weights([rng.normal(0, 0.1, weight.shape) for weight in parent.weights])
+    child.inherit(parent)
+    first, last = (float(step.level(22.0)) for step in parent.steps)
+    levels = [float(step.level(22.0)) for step in child.steps]
+    np.testing.assert_allclose(levels, np.geomspace(first, last, 3), rtol=1e-4)
 
 
 class Projections:

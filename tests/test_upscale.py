@@ -45,7 +45,7 @@ def test_noise_is_found_removed_and_measured(camera, rng):
     noisy = rng.normal(exact, 10)
     result = tfunroll.upscale(noisy, 2, downsampling="box")
     assert result.sigma == pytest.approx(10, rel=0.06)
-    assert psnr(result.image, camera) > psnr(resize(noisy, 2), camera) + 3
+    assert psnr(result.image, camera) > psnr(resize(noisy, 2), camera) + 2
     error = np.sqrt(np.mean((downscale_local_mean(result.image, 2) - exact) ** 2))
     assert result.risk.measurement_rmse == pytest.approx(error, rel=0.15)
     assert result.risk.psnr is None

@@ -11,7 +11,7 @@ from tfunroll.io.planes import MAX_CHANNELS, channel_groups
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Downsampling
 from tfunroll.operators.blur import quick_open_blur, trimmed
-from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.compiled import CompiledOperator, invert, subgraph
 from tfunroll.risk.blocks import cut_blocks, white_sigma
 from tfunroll.risk.clipping import clipping_bounds, undo_clipping
 from tfunroll.risk.measurement_noise import sigma_after_blur, sigma_after_shrinking
@@ -105,10 +105,8 @@ def _any_channels(restore: Callable[..., Tensor], *specs: tf.TensorSpec) -> Call
     """From a function of a grey or RGB plane, σ and `specs`, to one of an image."""
     # Grey and colour are each traced once, and shared by every channel count.
     graphs = {
-        channels: tf.function(
-            restore,
-            input_signature=[tf.TensorSpec((None, None, channels)), tf.TensorSpec(()), *specs],
-            autograph=False,
+        channels: subgraph(restore).get_concrete_function(
+            tf.TensorSpec((None, None, channels)), tf.TensorSpec(()), *specs
         )
         for channels in (1, 3)
     }

@@ -74,12 +74,8 @@ class UnrolledNetwork(keras.Model):
         self, inputs: dict[str, Tensor], training: bool = False, *, operator: Operator | None = None
     ) -> Tensor:
         """The last estimate of `unroll`, for `measurement`, `sigma` and optionally `contrast`."""
-        measurement, sigma, contrast = (
-            inputs["measurement"],
-            inputs["sigma"],
-            inputs.get("contrast"),
-        )
-        return self.unroll(measurement, sigma, operator, contrast, training)[-1]
+        measurement, sigma = inputs["measurement"], inputs["sigma"]
+        return self.unroll(measurement, sigma, operator, inputs.get("contrast"), training)[-1]
 
     def denoise_unit_noise(self, plane: Tensor) -> Tensor:
         """Denoise one (height, width, channels) plane whose σ is 1."""

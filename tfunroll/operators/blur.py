@@ -14,9 +14,6 @@ from tfunroll.operators.conjugate_gradients import conjugate_gradients
 from tfunroll.operators.spectrum import Spectrum, filtered
 from tfunroll.types import Tensor
 
-QUICK_ITERATIONS = 3
-"""Each unrolled iteration goes on from the last, so a rough solve restores as well."""
-
 _POWERS = itertools.product(range(21), range(5), range(3))
 _FAST_LENGTHS = np.array([n for a, b, c in _POWERS if (n := 2**a * 3**b * 5**c) <= 2**20], "int32")
 
@@ -57,11 +54,11 @@ class MaskedBlur(CircularBlur):
     """A circular blur that is measured only where `recorded` is 1, and is zero elsewhere."""
 
     def __init__(
-        self, kernel: Tensor, recorded: Tensor, max_iterations: int = Operator.max_iterations
+        self, kernel: Tensor, recorded: Tensor, tolerance: float = Operator.tolerance
     ) -> None:
         super().__init__(kernel)
         self.recorded = recorded
-        self.max_iterations = max_iterations
+        self.tolerance = tolerance
 
     def forward(self, image: Tensor) -> Tensor:
         return super().forward(image) * self.recorded
@@ -96,9 +93,9 @@ class OpenBlur(Blur):
     the rest, so nothing is assumed about it, and nothing rings.
     """
 
-    def __init__(self, kernel: Tensor, max_iterations: int = Operator.max_iterations) -> None:
+    def __init__(self, kernel: Tensor, tolerance: float = Operator.tolerance) -> None:
         super().__init__(kernel)
-        self.max_iterations = max_iterations
+        self.tolerance = tolerance
         self.margins = [((taps - 1) // 2, taps // 2) for taps in ops.shape(self.kernel)[1:]]
 
     def forward(self, image: Tensor) -> Tensor:
@@ -127,7 +124,7 @@ class OpenBlur(Blur):
 
     def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
         recorded = _on_grid(self._surround(ops.ones_like(measurement[:1, ..., :1])))
-        masked = MaskedBlur(self.kernel, recorded, self.max_iterations)
+        masked = MaskedBlur(self.kernel, recorded, self.tolerance)
         solved = masked.solve(_on_grid(self._surround(measurement)), _on_grid(prior), weight)
         return _off_grid(solved, like=prior)
 
@@ -136,7 +133,8 @@ class OpenBlur(Blur):
 
 
 def quick_open_blur(kernel: Tensor) -> OpenBlur:
-    return OpenBlur(kernel, QUICK_ITERATIONS)
+    """For unrolling: each iteration goes on from the last, so a rough solve restores as well."""
+    return OpenBlur(kernel, tolerance=0.02)
 
 
 def negligible_border(kernels: Tensor) -> Tensor:

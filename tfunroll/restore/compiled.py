@@ -24,6 +24,11 @@ def invert(
     return operator.visible(estimate)[0], operator.forward(estimate)[0]
 
 
+def subgraph(function: Callable[..., Any]) -> tf.types.experimental.PolymorphicFunction:
+    """A graph that callers share. Inlined, it would be optimised again for each call to it."""
+    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+
+
 class CompiledOperator(Operator):
     """`make(*arguments)`, whose graphs serve any other arguments too."""
 
@@ -76,7 +81,7 @@ def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.cache
     def graph(*specs: tf.TensorSpec) -> tf.types.experimental.ConcreteFunction:
         with tf.init_scope():
-            return tf.function(function, autograph=False).get_concrete_function(*specs)
+            return subgraph(function).get_concrete_function(*specs)
 
     def spec(tensor: tf.Tensor) -> tf.TensorSpec:
         rank = tensor.shape.rank

@@ -64,15 +64,17 @@ def deblurring(
 ) -> Inversion:
     kernel = np.asarray(trimmed(kernel))
     # A blur couples every pixel, but a tile's open border is forgotten within about this far.
-    reach = 24 + max(kernel.shape)
+    reach = 40 + max(kernel.shape)
 
     def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
-        whole = boundary == "circular" and max(plane.shape[:2]) <= tile + 2 * reach
+        whole = boundary == "circular" and plane[..., 0].size <= 2 * tile**2
         operator = CompiledOperator(CircularBlur if whole else quick_open_blur, kernel)
         run = partial(invert, network, operator, sigma, contrast_of(plane[None]))
 
         def solve(values: Array) -> list[Array]:
-            if whole or boundary == "open":
+            if whole:
+                return list(map(np.array, run(values)))
+            if boundary == "open":
                 return in_tiles(run, values, reach, tile)
             wrapped = np.pad(values, [(reach, reach), (reach, reach), (0, 0)], "wrap")
             return [

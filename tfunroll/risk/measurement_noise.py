@@ -107,5 +107,5 @@ def sigma_after_shrinking(blocks: Blocks) -> Tensor:
     """
     chosen = flattest(blocks)
     low, high = (tf.reduce_mean(band[chosen]) for band in (blocks.low, blocks.high))
-    plain = (low < 1.15 * high) & (tf.math.count_nonzero(blocks.usable) >= FEW_BLOCKS)
+    plain = (low < 2.5 * high) & (tf.math.count_nonzero(blocks.usable) >= FEW_BLOCKS)
     return tf.where(plain, white_sigma(blocks), 0.0)

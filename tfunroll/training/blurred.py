@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfunroll.operators import CircularBlur, OpenBlur, Operator
-from tfunroll.operators.blur import QUICK_ITERATIONS, MaskedBlur, negligible_border
+from tfunroll.operators.blur import MaskedBlur, negligible_border
 from tfunroll.simulate.kernels import random_kernel
 from tfunroll.simulate.noise import Normal, as_index, as_uniform
 from tfunroll.training.degraded import Degraded
@@ -46,12 +46,14 @@ class Blurred(Degraded):
 class _Window(MaskedBlur):
     """`OpenBlur` with the patch as its scene, and (batch, 2) margins. An axis with none wraps."""
 
+    max_iterations = 3
+
     def __init__(self, kernel: Tensor, margins: Tensor, side: int) -> None:
         self.margins, self.side = margins, side
         to_edge = np.minimum(np.arange(side), np.arange(side)[::-1]).astype("int32")
         inside = ops.cast(ops.greater_equal(to_edge, margins[..., None]), "float32")
         recorded = inside[:, 0, :, None, None] * inside[:, 1, None, :, None]
-        super().__init__(kernel, recorded, QUICK_ITERATIONS)
+        super().__init__(kernel, recorded)
 
     def start(self, measurement: Tensor) -> Tensor:
         for axis in (1, 2):
