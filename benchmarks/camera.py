@@ -7,8 +7,8 @@ import numpy as np
 
 import tfunroll
 from benchmarks.common import data_argument, planes
-from tfunroll.evaluation.denoising import PEAK
 from tfunroll.evaluation.metrics import psnr
+from tfunroll.evaluation.trials import PEAK
 
 
 @click.command()

@@ -11,8 +11,9 @@ import click
 import numpy as np
 
 import tfunroll
-from tfunroll.evaluation.denoising import PEAK, noisy_copies
+from tfunroll.evaluation.denoising import noisy_copies
 from tfunroll.evaluation.metrics import psnr
+from tfunroll.evaluation.trials import PEAK
 from tfunroll.io.planes import list_sources, read_planes
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.types import Array

@@ -17,6 +17,8 @@ from tfunroll.types import Array
 
 BM3D = 28.57
 PATCH = 40
+SETTINGS = [(5, 2e-3, 4), (8, 1e-3, 2)]
+"""Depth, learning rate and batch: the best two of six, from depth 5 to 20, on bsds_val."""
 
 
 class Peer:
@@ -62,12 +64,9 @@ def _patch(images: list[Array], rng: np.random.Generator) -> Array:
 
 @click.command()
 @data_argument
-@click.option("--ours", default=20.0, show_default=True, help="Seconds of training for tfunroll.")
-@click.option("--theirs", multiple=True, default=[100.0], show_default=True, help="And for DnCNN.")
-@click.option("--depth", default=8, show_default=True)
-@click.option("--rate", default=2e-3, show_default=True)
-@click.option("--batch", default=4, show_default=True)
-def main(data: Path, ours: float, theirs: list[float], depth: int, rate: float, batch: int) -> None:
+@click.option("--ours", default=15.0, show_default=True, help="Seconds of training for tfunroll.")
+@click.option("--theirs", default=90.0, show_default=True, help="And for DnCNN.")
+def main(data: Path, ours: float, theirs: float) -> None:
     """Train both on bsds400 in grey at σ = 25, each with a schedule fitted to its time."""
     test = planes(data, "bsd68")
 
@@ -86,10 +85,10 @@ def main(data: Path, ours: float, theirs: list[float], depth: int, rate: float, 
     report("tfunroll", ours, model_psnr(model, test))
 
     images = [to_grey(plane) for plane in planes(data, "bsds400")]
-    for seconds in theirs:
+    for depth, rate, batch in SETTINGS:
         peer = Peer(depth, rate, batch)
-        peer.train(images, seconds)
-        report(f"DnCNN of depth {depth}", seconds, mean_psnr(peer.denoise, test))
+        peer.train(images, theirs)
+        report(f"DnCNN of depth {depth}", theirs, mean_psnr(peer.denoise, test))
 
 
 if __name__ == "__main__":

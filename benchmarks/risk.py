@@ -9,8 +9,9 @@ from scipy.ndimage import gaussian_filter
 
 import tfunroll
 from benchmarks.common import data_argument, planes
-from tfunroll.evaluation.denoising import PEAK, noisy_copies
+from tfunroll.evaluation.denoising import noisy_copies
 from tfunroll.evaluation.metrics import psnr
+from tfunroll.evaluation.trials import PEAK
 from tfunroll.types import Array
 
 

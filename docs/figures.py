@@ -5,9 +5,12 @@ from pathlib import Path
 import numpy as np
 import skimage.data
 from matplotlib.figure import Figure
-from scipy.ndimage import gaussian_filter
+from scipy.ndimage import convolve, gaussian_filter
 
 import tfunroll
+from tfunroll.evaluation.figures import save_side_by_side
+from tfunroll.operators import Downsampling
+from tfunroll.simulate.kernels import shake
 from tfunroll.types import Array
 
 FOLDER = Path(__file__).parent / "images"
@@ -73,7 +76,29 @@ def intervals(clean: Array, name: str) -> None:
     figure.savefig(FOLDER / name, dpi=100)
 
 
+def compare(name: str, clean: Array, panels: dict[str, Array]) -> None:
+    titled = {f"{title}, {psnr(image, clean):.1f} dB": image for title, image in panels.items()}
+    save_side_by_side(FOLDER / name, titled | {"Original": clean}, 0, 255)
+
+
+def deblurring(scene: Array, window: tuple[slice, slice], name: str) -> None:
+    kernel = shake(13, np.random.default_rng(2))
+    blurred = add_noise(convolve(scene, kernel, axes=(0, 1)), 2)[window]
+    panels = {"Blurred": blurred, "Deblurred": tfunroll.deblur(blurred, kernel).image}
+    compare(name, scene[window], panels)
+
+
+def upscaling(clean: Array, name: str) -> None:
+    operator = Downsampling(3)
+    small = operator.forward(clean[None].astype(np.float32))
+    bicubic, ours = np.asarray(operator.start(small))[0], tfunroll.upscale(small[0], 3).image
+    compare(name, clean, {"Bicubic": bicubic, "Upscaled": ours})
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     error_map(skimage.data.astronaut()[10:330, 70:390].astype(float), "error_map.jpg")
     intervals(skimage.data.camera().astype(float), "intervals.png")
+    astronaut = skimage.data.astronaut().astype(float)
+    deblurring(astronaut, np.s_[30:330, 90:390], "deblurring.jpg")
+    upscaling(astronaut[240:450, 110:320], "upscaling.jpg")

@@ -125,6 +125,11 @@ def test_forward_is_the_reference_and_adjoint_its_transpose(case, sides, rng):
     assert case.operator.start(tf.constant(y)).shape == x.shape
 
 
+def test_a_flat_picture_starts_flat(case, rng):
+    grey = np.full_like(problem(case, rng)[1], 7)
+    np.testing.assert_allclose(case.operator.start(case.operator.forward(grey)), grey, atol=1e-4)
+
+
 @pytest.mark.parametrize(("scale", "weight"), [(1e-7, 0.3), (1, 0.003), (1e5, 0.3)])
 def test_solve_matches_a_dense_solve_at_any_scale(case, scale, weight, rng):
     y, x = problem(case, rng)

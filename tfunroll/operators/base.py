@@ -3,6 +3,8 @@
 from abc import ABC, abstractmethod
 from typing import Protocol
 
+from keras import ops
+
 from tfunroll.operators.conjugate_gradients import conjugate_gradients
 from tfunroll.types import Tensor
 
@@ -34,8 +36,11 @@ class Operator(ABC):
         """Φᴴy."""
 
     def start(self, measurement: Tensor) -> Tensor:
-        """The first estimate. Override it if Φᴴy is much darker or brighter than the image."""
-        return self.adjoint(measurement)
+        """The first estimate: Φᴴy, with the best-fitting grey wherever Φ is blind."""
+        back = self.adjoint(measurement)
+        seen = self.adjoint(self.forward(ops.ones_like(back)))
+        total, coverage = (ops.mean(each, axis=(1, 2, 3), keepdims=True) for each in (back, seen))
+        return back + (1 - seen) * total / ops.maximum(coverage, 1e-4)
 
     def visible(self, image: Tensor) -> Tensor:
         """The part of an estimate that is worth showing."""

@@ -44,6 +44,9 @@ class CircularBlur(Blur):
     def adjoint(self, measurement: Tensor) -> Tensor:
         return filtered(measurement, self.response(measurement).conjugate)
 
+    def start(self, measurement: Tensor) -> Tensor:
+        return self.adjoint(measurement)
+
     def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
         response = self.response(prior)
         residual = measurement - filtered(prior, response)

@@ -7,7 +7,7 @@ from keras import ops
 
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
-from tfunroll.simulate.noise import Normal
+from tfunroll.simulate.noise import Normal, as_uniform
 from tfunroll.training.objective import Example
 from tfunroll.training.supervised import Supervised
 from tfunroll.types import Tensor
@@ -34,6 +34,9 @@ class Degraded(Supervised):
         """`sigma` and what defines the operator, each with a batch axis."""
         spread = normal((batch,))
         sigma = ops.minimum(FAINT_SIGMA * ops.exp(ops.maximum(0.7 * spread, 0.9 * spread)), 50)
+        if self.fixed:
+            # `reconstruct` takes a user's measurement as free of noise unless told otherwise.
+            sigma = ops.where(as_uniform(normal((batch,))) < 0.4, 0.0, sigma)
         return {"sigma": ops.full((batch,), FAINT_SIGMA) if validating else sigma}
 
     def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
