@@ -145,7 +145,7 @@ def test_models_and_the_supervised_loss_do_not_import_tensorflow():
         "sys.modules['tensorflow'] = None\n"
         "keras = sys.modules['keras'] = mock.MagicMock()\n"
         "keras.Model = keras.layers.Layer = object\n"
-        "import tfunroll.models.folder, tfunroll.training.blurred\n"
+        "import tfunroll.models.folder, tfunroll.training.images.blurred\n"
     )
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 

@@ -7,10 +7,11 @@ from PIL import Image
 
 from tfunroll import InputError
 from tfunroll.io.planes import list_sources
-from tfunroll.training import corpus, patches
+from tfunroll.training import corpus
+from tfunroll.training.images import patches
+from tfunroll.training.images.supervised import Supervised
+from tfunroll.training.images.sure import Sure
 from tfunroll.training.recipe import Recipe
-from tfunroll.training.supervised import Supervised
-from tfunroll.training.sure import Sure
 
 
 @pytest.fixture(autouse=True)

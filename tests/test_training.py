@@ -11,8 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import tfunroll
 from tfunroll.training import loop
+from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.recipe import Recipe
-from tfunroll.training.settings import Settings
 from train.denoise import main
 
 SMALL = {"width": 8, "iterations": 1, "patch_size": 24, "verbose": False}
@@ -107,7 +107,7 @@ def test_a_diverging_run_stops_without_a_model(images, tmp_path):
 
 
 def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
-    settings = Settings(preset="paper")
+    settings = ImageSettings(preset="paper")
     assert settings.budget().steps == 50 * 230_400 // 256
     assert [settings.recipe().rate(0, epoch / 50) for epoch in (0, 39.9, 40)] == [1e-3, 1e-3, 1e-4]
     options = {"width": 8, "batch_size": 4, "samples": 10, "sharing": "changing", "iterations": 2}

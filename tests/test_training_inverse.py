@@ -12,10 +12,10 @@ import train.deblur
 import train.upscale
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import OpenBlur
-from tfunroll.training.blurred import Blurred
-from tfunroll.training.patches import stateless_normal
-from tfunroll.training.settings import Settings
-from tfunroll.training.shrunk import Shrunk
+from tfunroll.training.images.blurred import Blurred
+from tfunroll.training.images.patches import stateless_normal
+from tfunroll.training.images.settings import ImageSettings
+from tfunroll.training.images.shrunk import Shrunk
 
 
 @pytest.fixture
@@ -48,7 +48,7 @@ def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
 
 
 def test_the_paper_preset_is_the_papers_deblurring():
-    settings = Settings(task="deblur", preset="paper")
+    settings = ImageSettings(task="deblur", preset="paper")
     recipe, design = settings.recipe(), settings.architecture(colour=True)
     assert (recipe.kernel, recipe.sigma, recipe.patch_size) == ("gaussian:1.6", 2, 50)
     assert (design.prox, design.step, design.iterations) == ("residual", "least_squares", 4)
@@ -86,7 +86,7 @@ def test_every_downsampling_is_drawn():
 
 
 def test_a_deblurrer_starts_with_the_denoisers_block(shipped, rng):
-    settings = Settings(task="deblur", init="denoise", sharing="changing", iterations=2)
+    settings = ImageSettings(task="deblur", init="denoise", sharing="changing", iterations=2)
     network = UnrolledNetwork(settings.architecture_from(shipped.architecture))
     network.inherit(shipped)
     image, change = rng.normal(0, 2, (2, 1, 16, 16, 3)).astype(np.float32)

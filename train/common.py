@@ -40,7 +40,7 @@ def train(task: str, settings: dict[str, Any]) -> None:
     assert model.card and model.folder
 
     from tfunroll.deploy.export import latest_version
-    from tfunroll.training.report import PICTURE_FILE
+    from tfunroll.training.course import PICTURE_FILE
 
     click.echo(_summary(model.card.scores["validation"]))
     click.echo(f"Model        {model.folder}")

@@ -20,6 +20,11 @@ class Architecture:
     noise_level: float = 1.0
     """Images are scaled so that their noise has this σ inside the network."""
 
+    @property
+    def kind(self) -> tuple[object, ...]:
+        """What networks must have in common for one to start from the other."""
+        return self.prox, self.step
+
 
 _PAPER = Architecture(prox="residual", iterations=4, width=128, blocks=2, colour=False)
 _INVERSE = {

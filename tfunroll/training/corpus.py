@@ -65,6 +65,11 @@ class Corpus:
     def has_colour(self) -> bool:
         return any(plane.shape[-1] >= 3 for planes in self.sample for plane in planes)
 
+    @property
+    def known_planes(self) -> list[Array]:
+        """Some planes that are in memory, and the same in every run."""
+        return [*(planes[0] for planes in self.sample), *self.validation]
+
     def read(self, indices: Iterable[int]) -> Iterator[list[Array]]:
         """The planes of each file, in order; none for a file that cannot be used."""
         pending = iter(indices)

@@ -2,6 +2,7 @@
 
 import math
 import time
+from contextlib import closing
 from pathlib import Path
 
 import keras
@@ -9,10 +10,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from tfunroll.errors import InputError
-from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.monitor import Monitor
-from tfunroll.training.objective import Example
-from tfunroll.training.patches import Patches
+from tfunroll.training.course import Course, Example
 from tfunroll.training.recipe import Budget, Recipe
 
 CHECKPOINT_SECONDS = 15
@@ -30,20 +28,15 @@ def default_strategy() -> tf.distribute.Strategy:
 
 
 class Loop:
-    """Trains a network that was made under `strategy`, from the latest checkpoint if any."""
+    """Trains a course's network, from the latest checkpoint if there is one."""
 
     def __init__(
-        self,
-        network: UnrolledNetwork,
-        patches: Patches,
-        monitor: Monitor,
-        checkpoints: Path,
-        strategy: tf.distribute.Strategy,
+        self, course: Course, checkpoints: Path, logs: Path, strategy: tf.distribute.Strategy
     ) -> None:
-        self.network = network
-        self.patches = patches
-        self.recipe = patches.recipe
-        self.monitor = monitor
+        self.course = course
+        self.network = network = course.network
+        self.recipe = course.recipe
+        self.writer = tf.summary.create_file_writer(str(logs))
         self.strategy = strategy
         with strategy.scope():
             self.optimizer = _optimizer(self.recipe)
@@ -70,7 +63,7 @@ class Loop:
         step, saved = self.step, time.monotonic()
         origin = saved - float(self.seconds)
         progress = budget.progress(step, float(self.seconds))
-        batches = iter(self.strategy.experimental_distribute_dataset(self.patches.dataset(step)))
+        batches = iter(self.strategy.experimental_distribute_dataset(self.course.dataset(step)))
         advance = tf.function(self._advance, autograph=False)
         bar = tqdm(
             total=1.0,
@@ -82,7 +75,7 @@ class Loop:
             disable=not verbose,
         )
         losses = []
-        with bar:
+        with bar, closing(self.writer):
             if step == 0:
                 self._validate(bar)
             while progress < 1:
@@ -113,7 +106,7 @@ class Loop:
 
     def _update(self, example: Example) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            losses = self.patches.objective.loss(self.network, example, training=True)
+            losses = self.course.loss(example, training=True)
             # Gradients are summed over replicas, so each takes its share of the global mean.
             loss = tf.reduce_sum(losses) / self.recipe.batch_size
         weights = self.network.trainable_variables
@@ -126,18 +119,25 @@ class Loop:
         loss = float(tf.reduce_mean(losses))
         if not math.isfinite(loss):
             raise InputError(f"the loss is {loss} at step {self.step}; try a lower learning rate")
-        self.monitor.record(self.step, {"loss/training": loss, "learning_rate": rate})
+        self._record({"loss/training": loss, "learning_rate": rate})
+
+    def _record(self, scalars: dict[str, float]) -> None:
+        with self.writer.as_default(self.step):
+            for name, value in scalars.items():
+                tf.summary.scalar(name, value)
 
     def _validate(self, bar: tqdm) -> None:
-        scores = self.monitor.validate(self.step)
+        with self.writer.as_default(self.step):
+            scores = self.course.validate()
+        self._record(scores)
         if scores["loss/validation"] < self.best_loss:
             self.best_loss.assign(scores["loss/validation"])
             for best, weight in zip(self.best_weights, self.network.get_weights(), strict=True):
                 best.assign(weight)
-        if "psnr" in scores:
-            bar.set_postfix_str(f"validation {scores['psnr']:.2f} dB")
+        if decibels := scores.get("psnr", scores.get("snr")):
+            bar.set_postfix_str(f"validation {decibels:.2f} dB")
         else:
-            bar.set_postfix_str(f"validation SURE {scores['loss/validation']:.4f} σ²")
+            bar.set_postfix_str(f"validation loss {scores['loss/validation']:.4f}")
 
 
 def _optimizer(recipe: Recipe) -> keras.Optimizer:

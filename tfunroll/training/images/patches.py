@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from tfunroll.simulate.noise import Normal
 from tfunroll.training.corpus import Corpus, size_of
-from tfunroll.training.objective import Objective
+from tfunroll.training.images.objective import Objective
 from tfunroll.training.recipe import Recipe
 from tfunroll.types import Array, Tensor
 

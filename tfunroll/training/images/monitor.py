@@ -1,7 +1,5 @@
 """Validation during training, and what TensorBoard shows."""
 
-from pathlib import Path
-
 import numpy as np
 import tensorflow as tf
 
@@ -10,8 +8,8 @@ from tfunroll.io.planes import centre_crop
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Identity
 from tfunroll.risk.probes import divergence
-from tfunroll.training.objective import Objective
-from tfunroll.training.patches import stateless_normal
+from tfunroll.training.images.objective import Objective
+from tfunroll.training.images.patches import stateless_normal
 from tfunroll.types import Array
 
 CROP_SIDE = 96
@@ -21,29 +19,17 @@ CROP_PIXELS = 10 * CROP_SIDE**2
 class Monitor:
     """Scores a network on fixed crops of the validation planes, with fixed noise."""
 
-    def __init__(
-        self,
-        network: UnrolledNetwork,
-        objective: Objective,
-        crops: Array,
-        logs: Path,
-    ) -> None:
+    def __init__(self, network: UnrolledNetwork, objective: Objective, crops: Array) -> None:
         self.network = network
         self.objective = objective
-        self.writer = tf.summary.create_file_writer(str(logs))
         patches = tf.constant(crops, tf.float32)
         self.example = objective.example(patches, stateless_normal(0, -1), validating=True)
         self.measurement = objective.measurement(self.example)
         self.operator = objective.operator(self.example)
         self.phi = self.operator or Identity()
 
-    def record(self, step: int, scalars: dict[str, float]) -> None:
-        with self.writer.as_default(step):
-            for name, value in scalars.items():
-                tf.summary.scalar(name, value)
-
-    def validate(self, step: int) -> dict[str, float]:
-        """Log and return the scores. Those of risk are per sample of the measurement."""
+    def validate(self) -> dict[str, float]:
+        """Show pictures, and return the scores. Those of risk are per sample of the measurement."""
         noisy, sigma = self.measurement, self.example["sigma"]
         iterates, dofs, losses = self._measure()
         dof = float(np.sum(dofs)) / np.size(noisy)
@@ -62,17 +48,13 @@ class Monitor:
             scores["risk/mse"] = np.mean((predicted - self.phi.forward(clean)) ** 2)
         for number, layer in enumerate(self.network.steps, 1):
             scores[f"alpha/{number}"] = float(layer.alpha)
-        self.record(step, scores)
-        self._show(step, iterates)
+        self._show(iterates)
         return scores
 
     def pictures(self) -> tuple[Array, ...]:
         """The clean crops, their first estimates and their results."""
         start, result = self.phi.start(self.measurement), self._measure()[0][-1]
         return tuple(map(np.asarray, (self.example["clean"], start, result)))
-
-    def close(self) -> None:
-        self.writer.close()
 
     @tf.function(autograph=False)
     def _measure(self) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
@@ -86,19 +68,17 @@ class Monitor:
         dofs = divergence(predict, self.measurement)
         return iterates, dofs, self.objective.loss(self.network, self.example, training=False)
 
-    def _show(self, step: int, iterates: list[tf.Tensor]) -> None:
+    def _show(self, iterates: list[tf.Tensor]) -> None:
         noisy = self.phi.start(self.measurement)
         reference = np.asarray(self.example.get("clean", noisy))
         low, high = np.min(reference), np.max(reference)
         pictures = {"input": noisy} | {f"iteration {t}": x for t, x in enumerate(iterates, 1)}
         scale = 6 * self.example["sigma"][0] if self.operator is None else 100
         difference = (iterates[-1] - reference) / scale + 0.5
-        with self.writer.as_default(step):
-            for name, images in pictures.items():
-                tf.summary.image(f"pictures/{name}", (images - low) / ((high - low) or 1))
-            name = "error" if "clean" in self.example else "removed noise"
-            tf.summary.image(f"pictures/{name}", difference)
-        self.writer.flush()
+        for name, images in pictures.items():
+            tf.summary.image(f"pictures/{name}", (images - low) / ((high - low) or 1))
+        name = "error" if "clean" in self.example else "removed noise"
+        tf.summary.image(f"pictures/{name}", difference)
 
 
 def validation_crops(planes: list[Array], side: int = CROP_SIDE, multiple: int = 1) -> Array:

@@ -5,7 +5,7 @@ import tensorflow as tf
 from tfunroll.errors import InputError
 from tfunroll.operators import check_adjoint
 from tfunroll.operators.base import LinearMap
-from tfunroll.training.patches import Patches
+from tfunroll.training.images.patches import Patches
 
 
 def check_operator(operator: LinearMap, patches: Patches) -> None:

@@ -7,10 +7,8 @@ import numpy as np
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal
+from tfunroll.training.course import Example
 from tfunroll.types import Array, Tensor
-
-Example = dict[str, Tensor]
-"""A batch: `measurement` and `sigma` for the network, and whatever the loss compares with."""
 
 
 class Objective(ABC):

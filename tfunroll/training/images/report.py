@@ -14,12 +14,11 @@ from tfunroll.evaluation.scoring import TRIALS
 from tfunroll.evaluation.trials import PEAK, Scores, Trial, average
 from tfunroll.io.planes import short_name
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.monitor import Monitor
-from tfunroll.training.patches import Patches
-from tfunroll.training.sure import Sure
+from tfunroll.training.course import PICTURE_FILE
+from tfunroll.training.images.monitor import Monitor
+from tfunroll.training.images.patches import Patches
+from tfunroll.training.images.sure import Sure
 from tfunroll.types import Array
-
-PICTURE_FILE = "before_after.png"
 
 
 def report(

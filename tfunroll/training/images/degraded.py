@@ -8,8 +8,8 @@ from keras import ops
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal, as_uniform
-from tfunroll.training.objective import Example
-from tfunroll.training.supervised import Supervised
+from tfunroll.training.course import Example
+from tfunroll.training.images.supervised import Supervised
 from tfunroll.types import Tensor
 
 FAINT_SIGMA = 2.5

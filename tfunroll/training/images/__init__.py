@@ -1,0 +1,1 @@
+"""Learning to denoise, deblur and upscale, from patches of images."""

@@ -1,0 +1,140 @@
+"""What a user can choose when training to denoise, deblur or upscale."""
+
+import os
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import tensorflow as tf
+
+from tfunroll.errors import InputError
+from tfunroll.io.enlarging import FACTORS, METHODS
+from tfunroll.io.planes import Source, list_sources
+from tfunroll.models.card import Card
+from tfunroll.models.presets import ARCHITECTURES, Architecture
+from tfunroll.models.unrolled import FAINTEST_NOISE
+from tfunroll.operators.base import LinearMap, as_operator
+from tfunroll.operators.blur import trimmed
+from tfunroll.simulate.kernels import as_kernel
+from tfunroll.training.corpus import Corpus
+from tfunroll.training.images import examples
+from tfunroll.training.images.blurred import Blurred
+from tfunroll.training.images.course import ImageCourse
+from tfunroll.training.images.degraded import Degraded
+from tfunroll.training.images.monitor import validation_crops
+from tfunroll.training.images.objective import Objective
+from tfunroll.training.images.own_operator import check_operator
+from tfunroll.training.images.patches import Patches
+from tfunroll.training.images.shrunk import Shrunk
+from tfunroll.training.images.supervised import Supervised
+from tfunroll.training.images.sure import Sure
+from tfunroll.training.recipe import Recipe
+from tfunroll.training.unrolled_settings import UnrolledSettings
+from tfunroll.types import Array
+
+TASK_OF = {
+    "kernel": "deblur",
+    "open_share": "deblur",
+    "factor": "upscale",
+    "downsampling": "upscale",
+    "operator": "reconstruct",
+}
+
+
+@dataclass(frozen=True)
+class ImageSettings(UnrolledSettings):
+    CHOICES = UnrolledSettings.CHOICES | {
+        "loss": ("mse", "sure"),
+        "factor": FACTORS,
+        "downsampling": METHODS,
+    }
+    FILES = (*UnrolledSettings.FILES, "kernel")
+
+    loss: Literal["mse", "sure"] = "mse"
+    kernel: str | os.PathLike[str] | None = None
+    open_share: float | None = None
+    factor: int | None = None
+    downsampling: str | None = None
+    operator: LinearMap | None = None
+    grey: bool = False
+
+    def __post_init__(self) -> None:
+        for name, task in TASK_OF.items():
+            if getattr(self, name) is not None and task != self.task:
+                raise InputError(f"{name} does not apply to the task {self.task}")
+        super().__post_init__()
+        if self.task == "reconstruct" and self.operator is None:
+            raise InputError("the task reconstruct needs an operator")
+        if not isinstance(self.kernel, str | os.PathLike | None):
+            raise InputError("for training, the kernel is a file name or a description")
+        if self.loss == "sure" and self.task != "denoise":
+            raise InputError("the SURE loss trains denoisers only")
+        if self.loss == "sure" and self.data is None:
+            raise InputError("the SURE loss trains on your noisy pictures: name them with --data")
+
+    def course(self, strategy: tf.distribute.Strategy) -> ImageCourse:
+        parent = self.parent()
+        card = parent and parent.card
+        inherited = parent and self.architecture_from(parent.architecture)
+        colour = (inherited or self.architecture(colour=True)).colour and not self.grey
+        patches, crops = self._data(self.recipe(strategy.num_replicas_in_sync, card), colour)
+        design = inherited or self.architecture(patches.corpus.has_colour)
+        network = self.network(design, parent, strategy)
+        return ImageCourse(self.task, network, card, patches, crops, self.loss, self.grey)
+
+    def recipe(self, replicas: int = 1, parent: Card | None = None) -> Recipe:
+        recipe = super().recipe(replicas, parent)
+        if self.loss == "sure":
+            recipe = replace(recipe, sigma=self.sigma)
+        if self.kernel and self.preset == "fast" and not self.patch_size:
+            # A patch must hold more than the blur of one point.
+            side = max(trimmed(as_kernel(self.kernel)).shape)
+            recipe = replace(recipe, patch_size=max(recipe.patch_size, 3 * side // 2))
+        return replace(recipe, kernel=recipe.kernel and os.fspath(recipe.kernel))
+
+    def architecture(self, colour: bool) -> Architecture:
+        """The network to train from scratch, on data that has colour or not."""
+        design = self.override(ARCHITECTURES[self.task][self.preset])
+        if self.preset == "paper":
+            # The paper's network sees pixels in [0, 1], whose contrast is about 0.2.
+            sigma = self.recipe().sigma if self.loss == "mse" else 25
+            design = replace(design, noise_level=max((sigma or 0) / 255, 0.2 * FAINTEST_NOISE))
+        return replace(design, colour=design.colour and colour and not self.grey)
+
+    def command(self) -> str:
+        if self.operator is None:
+            return super().command()
+        options = super().command().partition(self.task)[2]
+        return f"tfunroll.fit(operator={type(self.operator).__name__}){options}"
+
+    def _data(self, recipe: Recipe, colour: bool) -> tuple[Patches, Array]:
+        """The training patches and the validation crops."""
+        objective = self._objective(recipe, colour)
+        corpus = Corpus(*self._sources(), objective.prepare)
+        if self.operator is None:
+            crops = validation_crops(corpus.validation, multiple=objective.side_multiple)
+            return Patches(corpus, objective, recipe, self.seed), crops
+        # A user's operator may fit one size only, and is shown colour only if there is some.
+        patches = Patches(corpus, self._objective(recipe, corpus.has_colour), recipe, self.seed)
+        check_operator(self.operator, patches)
+        return patches, validation_crops(corpus.validation, patches.side, multiple=patches.side)
+
+    def _sources(self) -> tuple[list[Source], list[Source] | None]:
+        validation = None if self.val is None else list_sources(self.val)
+        if self.data is not None:
+            return list_sources(self.data), validation
+        validation = validation or examples.photographs(examples.VALIDATION)
+        return examples.photographs(examples.TRAINING), validation
+
+    def _objective(self, recipe: Recipe, colour: bool) -> Objective:
+        if self.loss == "sure":
+            return Sure(recipe.sigma)
+        if self.task == "denoise":
+            return Supervised(recipe.sigma, colour)
+        shared = recipe.sigma, colour, self.preset == "fast"
+        if self.task == "deblur":
+            kernel = None if recipe.kernel is None else as_kernel(recipe.kernel)
+            return Blurred(*shared, kernel=kernel, open_share=recipe.open_share or 0)
+        if self.task == "upscale":
+            return Shrunk(*shared, factor=recipe.factor, method=recipe.downsampling)
+        assert self.operator is not None
+        return Degraded(*shared, fixed=as_operator(self.operator))

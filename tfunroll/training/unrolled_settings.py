@@ -1,0 +1,60 @@
+"""What a user can choose about an unrolled image network."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import keras
+import tensorflow as tf
+
+from tfunroll.errors import InputError
+from tfunroll.layers.precision import hidden_policy
+from tfunroll.models.folder import load_model
+from tfunroll.models.presets import ARCHITECTURES, Architecture
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.training.settings import Settings
+
+
+@dataclass(frozen=True)
+class UnrolledSettings(Settings):
+    CHOICES = Settings.CHOICES | {"sharing": ("shared", "changing")}
+
+    sharing: Literal["shared", "changing"] | None = None
+    iterations: int | None = None
+    width: int | None = None
+    blocks: int | None = None
+    patch_size: int | None = None
+
+    def parent(self) -> UnrolledNetwork | None:
+        parent = None if self.init is None else load_model(self.init)
+        if not isinstance(parent, UnrolledNetwork | None):
+            raise InputError(f"{self.init} is not an image model")
+        return parent
+
+    def architecture_from(self, parent: Architecture) -> Architecture:
+        """The network to train from `init`: its proximal block, in this task's loop."""
+        preset = ARCHITECTURES[self.task][self.preset]
+        iterations = parent.iterations
+        if parent.step == "gradient" != preset.step:
+            parent, iterations = replace(parent, step=preset.step), preset.iterations
+        design = replace(
+            parent, iterations=self.iterations or iterations, sharing=self.sharing or parent.sharing
+        )
+        if self.override(design) != design or design.kind != preset.kind:
+            raise InputError(
+                f"{self.init} is another network than these settings ask for: {parent}"
+            )
+        return design
+
+    def network(
+        self, design: Architecture, parent: UnrolledNetwork | None, strategy: tf.distribute.Strategy
+    ) -> UnrolledNetwork:
+        keras.utils.set_random_seed(self.seed)
+        with strategy.scope():
+            network = UnrolledNetwork(design)
+        if parent:
+            network.inherit(parent)
+        return network
+
+
+def precision_of(design: Architecture) -> str:
+    return "float32" if design.prox == "residual" else hidden_policy()
