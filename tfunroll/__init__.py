@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from tfunroll.models.folder import load_model
     from tfunroll.restore.deblurring import deblur
     from tfunroll.restore.denoising import denoise
+    from tfunroll.restore.mri import reconstruct_mri
     from tfunroll.restore.reconstruction import reconstruct
     from tfunroll.restore.result import Result
     from tfunroll.restore.upscaling import upscale
@@ -24,6 +25,7 @@ __all__ = [
     "load_model",
     "operators",
     "reconstruct",
+    "reconstruct_mri",
     "risk",
     "upscale",
 ]
@@ -37,6 +39,7 @@ _HOMES = {
     "load_model": "models.folder",
     "operators": "operators",
     "reconstruct": "restore.reconstruction",
+    "reconstruct_mri": "restore.mri",
     "risk": "risk",
     "upscale": "restore.upscaling",
 }

@@ -9,11 +9,15 @@ import tfunroll
 from tfunroll.cli.conventions import Command, options
 from tfunroll.evaluation.protocols import describe
 
+grey_option = click.option("--grey", is_flag=True, help="Spend all of the training on grey images.")
 
-def training_command(task: str) -> Callable[[Callable[..., None]], click.Command]:
+
+def training_command(
+    task: str, examples: str = "built-in photographs"
+) -> Callable[[Callable[..., None]], click.Command]:
     option = click.option
     shared = options(
-        option("--data", metavar="DIR", help="Training images.  [default: built-in photographs]"),
+        option("--data", metavar="DIR", help=f"Training images.  [default: {examples}]"),
         option("--val", metavar="DIR", help="Validation images.  [default: held out from --data]"),
         option("--out", metavar="DIR", help=f"The model folder.  [default: runs/{task}]"),
         option("--terms", help="The data's source and licence, for the model's card."),
@@ -27,7 +31,6 @@ def training_command(task: str) -> Callable[[Callable[..., None]], click.Command
         option("--iterations", type=int, help="Unrolled iterations."),
         option("--width", type=int, help="Channels of the proximal block."),
         option("--blocks", type=int, help="Residual blocks in the middle of the proximal block."),
-        option("--grey", is_flag=True, help="Spend all of the training on grey images."),
         option("--batch-size", type=int),
         option("--patch-size", type=int),
         option("--learning-rate", type=float),
@@ -51,6 +54,8 @@ def train(task: str, settings: dict[str, Any]) -> None:
 
 def _summary(scores: dict[str, Any]) -> str:
     heading = f"On {scores['images']} held-out images"
+    if "held_out_error" in scores:
+        return f"Validated on the held-out samples of {scores['images']} slices, which give no PSNR"
     if "psnr" not in scores:
         if scores["sure_gain"] is None:
             return "Validated by SURE, which gives a figure only with --sigma and unclipped noise"

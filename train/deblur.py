@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from train.common import train, training_command
+from train.common import grey_option, train, training_command
 
 
 @training_command("deblur")
@@ -15,6 +15,7 @@ from train.common import train, training_command
     type=click.FloatRange(0, 1, min_open=True),
     help="The share of patches' axes with open borders.  [default: all wrap around]",
 )
+@grey_option
 def main(**settings: Any) -> None:
     """Train to deblur. Run the same command again to resume after an interruption."""
     train("deblur", settings)

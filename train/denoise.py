@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from train.common import train, training_command
+from train.common import grey_option, train, training_command
 
 
 @training_command("denoise")
@@ -21,6 +21,7 @@ from train.common import train, training_command
     help="With mse, the one noise level to add, on a 0-255 scale [default: all levels]. "
     "With sure, the data's own noise in its units [default: estimated].",
 )
+@grey_option
 def main(**settings: Any) -> None:
     """Train a denoiser. Run the same command again to resume after an interruption."""
     train("denoise", settings)

@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
+from tfunroll.evaluation.trials import PEAK, Trial
 from tfunroll.io import atomic_path
 from tfunroll.types import Array
 
@@ -19,6 +20,15 @@ def save_side_by_side(path: Path, panels: dict[str, Array], black: float, white:
         axes.set_axis_off()
     with atomic_path(path) as draft:
         figure.savefig(draft, dpi=100)
+
+
+def save_trial(path: Path, trial: Trial) -> None:
+    panels = {
+        f"Input, {trial.scores['input_psnr']:.1f} dB": trial.degraded,
+        f"Restored, {trial.scores['psnr']:.1f} dB": trial.restored,
+        "Clean": trial.clean,
+    }
+    save_side_by_side(path, panels, 0, PEAK)
 
 
 def save_error_map(path: Path, error_map: Array) -> None:

@@ -6,11 +6,13 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "denoise": {"sigma": 25.0},
     "deblur": {"kernel": "gaussian:1.6", "sigma": 2.0, "boundary": "circular"},
     "upscale": {"factor": 2, "sigma": 0.0, "downsampling": "bicubic"},
+    "mri": {"mask": "radial:20", "sigma": 0.0},
 }
 """The default settings of each task's trials."""
 
 _PHRASES = {
     "kernel": "{}",
+    "mask": "{}",
     "boundary": "{} boundary",
     "factor": "x{}",
     "downsampling": "{}",

@@ -44,3 +44,17 @@ class MatrixConvolution(keras.layers.Layer):
         kernel = ops.reshape(self.kernel, (self.size, self.size, -1, self.filters))
         features = ops.conv(features, kernel, self.stride, padding="same")
         return ops.add(features, self.bias) if self.use_bias else features
+
+
+class ResidualBlock(keras.layers.Layer):
+    def __init__(self, width: int, policy: str, use_bias: bool = True) -> None:
+        super().__init__(dtype=policy)
+        self.inner = MatrixConvolution(width, 3, gain=1.4, use_bias=use_bias, dtype=policy)
+        self.outer = MatrixConvolution(width, 3, gain=0.2, dtype=policy)
+
+    def build(self, features_shape: Shape) -> None:
+        self.inner.build(features_shape)
+        self.outer.build(features_shape)
+
+    def call(self, features: Tensor) -> Tensor:
+        return features + self.outer(ops.relu(self.inner(features)))

@@ -6,7 +6,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfunroll.layers.convolution import MatrixConvolution
+from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
 from tfunroll.layers.filter_bank import FilterBank, mirror
 from tfunroll.layers.guide import Guide
 from tfunroll.layers.precision import hidden_policy
@@ -48,11 +48,11 @@ class ShrinkageProx(keras.layers.Layer):
         policy = hidden_policy()
         self.fine = [FilterBank(8, 2, 64, narrow, policy) for _ in range(channels)]
         self.coarse = [FilterBank(16, GRID, 32, wide, policy) for _ in range(channels)]
-        self.first = _ResidualBlock(narrow, policy)
+        self.first = ResidualBlock(narrow, policy)
         self.down = MatrixConvolution(wide, 2, stride=2, dtype=policy)
-        self.middle = [_ResidualBlock(wide, policy) for _ in range(self.blocks)]
+        self.middle = [ResidualBlock(wide, policy) for _ in range(self.blocks)]
         self.up = MatrixConvolution(4 * narrow, 1, gain=0.3, dtype=policy)
-        self.last = _ResidualBlock(narrow, policy)
+        self.last = ResidualBlock(narrow, policy)
         self.guides = [Guide(8, 64, narrow, policy) for _ in range(channels * self.guided)]
         for guide in self.guides:
             guide.build((None, None, None, 64))
@@ -114,17 +114,3 @@ def _read(readers: Sequence[FilterBank | Guide], analysis: _Analysis, onto: Tens
     for reader, (_, energies) in zip(readers, analysis, strict=False):
         onto = reader.encode(energies) if onto is None else onto + reader.encode(energies)
     return onto
-
-
-class _ResidualBlock(keras.layers.Layer):
-    def __init__(self, width: int, policy: str) -> None:
-        super().__init__(dtype=policy)
-        self.inner = MatrixConvolution(width, 3, gain=1.4, use_bias=True, dtype=policy)
-        self.outer = MatrixConvolution(width, 3, gain=0.2, dtype=policy)
-
-    def build(self, features_shape: Shape) -> None:
-        self.inner.build(features_shape)
-        self.outer.build(features_shape)
-
-    def call(self, features: Tensor) -> Tensor:
-        return features + self.outer(ops.relu(self.inner(features)))

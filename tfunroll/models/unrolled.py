@@ -14,6 +14,7 @@ from keras import ops
 
 from tfunroll.layers import (
     AnnealedStep,
+    DealiasingProx,
     GradientStep,
     LeastSquaresStep,
     ResidualProx,
@@ -21,7 +22,7 @@ from tfunroll.layers import (
 )
 from tfunroll.layers.consistency import ConsistencyStep
 from tfunroll.models.card import Card
-from tfunroll.models.presets import Architecture
+from tfunroll.models.presets import FAINTEST_NOISE, Architecture
 from tfunroll.operators import Identity, Operator
 from tfunroll.types import Tensor
 
@@ -30,9 +31,6 @@ Prox = Callable[..., tuple[Tensor, Tensor]]
 OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6])
 """Columns of luma and two chromas. They are orthonormal, so white noise stays white."""
 
-FAINTEST_NOISE = 1 / 200
-"""Φ is never inverted as if the noise were below this share of the contrast: 8-bit rounding."""
-
 
 @keras.saving.register_keras_serializable(package="tfunroll")
 class UnrolledNetwork(keras.Model):
@@ -40,7 +38,7 @@ class UnrolledNetwork(keras.Model):
 
     Measurements are divided by their noise level on the way in and multiplied on the way out, so
     one model serves every σ and unit: f(cy, cσ) = c·f(y, σ). Three channels are taken as RGB, and
-    any other number as independent grey images.
+    any other number as independent grey images, unless the network is `complex_valued`.
 
     >>> model = UnrolledNetwork()
     >>> model({"measurement": np.ones((1, 5, 7, 3)), "sigma": np.array([0.1])}).shape
@@ -52,17 +50,13 @@ class UnrolledNetwork(keras.Model):
         self.architecture = design = architecture or Architecture()
         self.card: Card | None = None
         self.folder: Path | None = None
-        shared = design.sharing == "shared"
         self.steps = [_step(design, iteration) for iteration in range(design.iterations)]
-        self.proxes = [
-            ShrinkageProx(design.width, design.blocks, guided=design.step == "annealed")
-            if design.prox == "shrinkage"
-            else ResidualProx(design.width, design.blocks, design.iterations if shared else 1)
-            for _ in range(1 if shared else design.iterations)
-        ]
+        count = 1 if design.sharing == "shared" else design.iterations
+        self.proxes = [_block(design, design.iterations // count) for _ in range(count)]
+        channels = 2 if design.complex_valued else 3 if design.colour else 1
         # No weight depends on the input's shape, so the model is usable at once.
         for layer in self.steps + self.proxes:
-            layer.build((None, None, None, 3 if design.colour else 1))
+            layer.build((None, None, None, channels))
         self.built = True
 
     @property
@@ -125,6 +119,8 @@ class UnrolledNetwork(keras.Model):
         self, prox: Prox, image: Tensor, memory: Tensor, change: Tensor
     ) -> tuple[Tensor, Tensor]:
         """`prox` on luma and chroma, together or as separate grey images."""
+        if self.architecture.complex_valued:
+            return prox(image, memory, change)
         batch, height, width, channels = ops.shape(image)
         rgb = channels == 3
         apart = channels != 1 and not (rgb and self.architecture.colour)
@@ -172,6 +168,14 @@ def contrast_of(images: Tensor) -> Tensor:
     """(batch,): each image's standard deviation about the means of its channels."""
     variance = ops.mean(ops.var(images, axis=(1, 2)), axis=-1)
     return ops.stop_gradient(ops.sqrt(variance))
+
+
+def _block(design: Architecture, visits: int) -> keras.Layer:
+    if design.prox == "shrinkage":
+        return ShrinkageProx(design.width, design.blocks, guided=design.step == "annealed")
+    if design.prox == "dealiasing":
+        return DealiasingProx(design.width, design.blocks)
+    return ResidualProx(design.width, design.blocks, visits)
 
 
 def _step(design: Architecture, iteration: int) -> ConsistencyStep:

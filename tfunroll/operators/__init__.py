@@ -9,14 +9,18 @@ from tfunroll.operators.base import Operator
 from tfunroll.operators.blur import CircularBlur, OpenBlur
 from tfunroll.operators.checks import adjoint_error, check_adjoint
 from tfunroll.operators.downsampling import Downsampling
+from tfunroll.operators.fourier import Fourier
 from tfunroll.operators.identity import Identity
+from tfunroll.operators.sense import Sense
 
 __all__ = [
     "CircularBlur",
     "Downsampling",
+    "Fourier",
     "Identity",
     "OpenBlur",
     "Operator",
+    "Sense",
     "adjoint_error",
     "check_adjoint",
 ]

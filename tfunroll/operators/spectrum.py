@@ -1,19 +1,15 @@
-"""The 2-D Fourier transform of real images. `keras.ops` has no complex type, so it is a pair."""
+"""The 2-D Fourier transform of real images."""
 
-from dataclasses import dataclass
 from typing import Self
 
 from keras import ops
 
+from tfunroll.operators.complex import Complex
 from tfunroll.types import Tensor
 
 
-@dataclass(frozen=True)
-class Spectrum:
+class Spectrum(Complex):
     """Each part is (batch, channels, width // 2 + 1, height)."""
-
-    real: Tensor
-    imaginary: Tensor
 
     @classmethod
     def of(cls, images: Tensor) -> Self:
@@ -27,22 +23,6 @@ class Spectrum:
         rows = tuple(ops.transpose(part, (0, 1, 3, 2)) for part in (real, imaginary))
         height = ops.cast(ops.shape(real)[-1], real.dtype)
         return ops.transpose(ops.irfft(rows, fft_length=width), (0, 2, 3, 1)) / height
-
-    @property
-    def power(self) -> Tensor:
-        return ops.square(self.real) + ops.square(self.imaginary)
-
-    @property
-    def conjugate(self) -> "Spectrum":
-        return Spectrum(self.real, -self.imaginary)
-
-    def __mul__(self, other: "Spectrum | Tensor") -> "Spectrum":
-        if not isinstance(other, Spectrum):
-            return Spectrum(self.real * other, self.imaginary * other)
-        return Spectrum(
-            self.real * other.real - self.imaginary * other.imaginary,
-            self.real * other.imaginary + self.imaginary * other.real,
-        )
 
 
 def filtered(images: Tensor, response: Spectrum | Tensor) -> Tensor:

@@ -25,6 +25,9 @@ class Recipe:
     """The one blur or downsampling to learn. None means every kind."""
     open_share: float | None = None
     """How often a blurred patch has open borders. None means never."""
+    mask: str | None = None
+    coils: int | None = None
+    """The one sampling of k-space to learn. None means every kind."""
     keep_best: bool = True
     """Finish with the weights that validated best, in place of the last ones."""
 
@@ -59,6 +62,19 @@ RECIPES = {
         "paper": replace(_PAPER_INVERSE, factor=2, downsampling="box", sigma=0.0),
     },
     "reconstruct": {"fast": Recipe(), "paper": _PAPER_INVERSE},
+    "mri": {
+        "fast": Recipe(batch_size=2, patch_size=96),
+        "paper": replace(
+            _PAPER,
+            learning_rate=3e-4,
+            batch_size=4,
+            patch_size=320,
+            samples=5120,
+            sigma=0.0,
+            mask="variable-density:20",
+            coils=1,
+        ),
+    },
 }
 """By task and preset."""
 

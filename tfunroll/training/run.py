@@ -14,6 +14,7 @@ from tfunroll.io.planes import Collection
 from tfunroll.models.folder import save_model
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.loop import Loop, default_strategy
+from tfunroll.training.mri.settings import MriSettings
 from tfunroll.training.record import card_of, identity_of
 from tfunroll.training.run_folder import check_unfinished, claim, default_folder
 from tfunroll.training.settings import Settings
@@ -23,6 +24,7 @@ SETTINGS: dict[str, type[Settings]] = {
     "deblur": ImageSettings,
     "upscale": ImageSettings,
     "reconstruct": ImageSettings,
+    "mri": MriSettings,
 }
 """By task."""
 

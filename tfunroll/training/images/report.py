@@ -8,10 +8,10 @@ from statistics import fmean
 import numpy as np
 
 from tfunroll.evaluation.denoising import denoise_with_sure
-from tfunroll.evaluation.figures import save_side_by_side
+from tfunroll.evaluation.figures import save_side_by_side, save_trial
 from tfunroll.evaluation.protocols import PROTOCOLS
 from tfunroll.evaluation.scoring import TRIALS
-from tfunroll.evaluation.trials import PEAK, Scores, Trial, average
+from tfunroll.evaluation.trials import Scores, Trial, average
 from tfunroll.io.planes import short_name
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.training.course import PICTURE_FILE
@@ -45,12 +45,7 @@ def _on_clean(trials: Iterable[Trial], protocol: Scores, folder: Path) -> Scores
     scores: list[Scores] = []
     for trial in trials:
         if not scores:
-            panels = {
-                f"Input, {trial.scores['input_psnr']:.1f} dB": trial.degraded,
-                f"Restored, {trial.scores['psnr']:.1f} dB": trial.restored,
-                "Clean": trial.clean,
-            }
-            save_side_by_side(folder / PICTURE_FILE, panels, 0, PEAK)
+            save_trial(folder / PICTURE_FILE, trial)
         scores.append(trial.scores)
     return average(scores, protocol)
 

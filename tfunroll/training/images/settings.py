@@ -10,8 +10,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.planes import Source, list_sources
 from tfunroll.models.card import Card
-from tfunroll.models.presets import ARCHITECTURES, Architecture
-from tfunroll.models.unrolled import FAINTEST_NOISE
+from tfunroll.models.presets import ARCHITECTURES, FAINTEST_NOISE, Architecture
 from tfunroll.operators.base import LinearMap, as_operator
 from tfunroll.operators.blur import trimmed
 from tfunroll.simulate.kernels import as_kernel

@@ -1,0 +1,36 @@
+"""From an unrolled network's estimate to an MR image that agrees with the measured k-space."""
+
+from keras import ops
+
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators import Fourier, Sense
+from tfunroll.operators.sense import NETWORK_ITERATIONS
+from tfunroll.types import Tensor
+
+
+def sampling(mask: Tensor, sensitivities: Tensor | None) -> Fourier:
+    return (
+        Fourier(mask) if sensitivities is None else Sense(mask, sensitivities, NETWORK_ITERATIONS)
+    )
+
+
+def fill_in(
+    network: UnrolledNetwork,
+    operator: Fourier,
+    kspace: Tensor,
+    sigma: Tensor,
+    training: bool = False,
+) -> tuple[Tensor, Tensor]:
+    """The network's estimate, and the part of what it misses in k-space that is not noise.
+
+    The network is not told σ, which seldom can be measured. With σ = 0 the correction restores
+    every measured sample; otherwise it is shrunk, as by James and Stein. E|noise|² = σ².
+    """
+    estimate = network.unroll(kspace, ops.zeros_like(sigma), operator, training=training)[-1]
+    sampled = operator.mask[..., None] * ops.ones_like(kspace)
+    residual = sampled * kspace - operator.forward(estimate)
+    axes = tuple(range(1, len(kspace.shape)))
+    energy = ops.stop_gradient(ops.sum(ops.square(residual), axes, keepdims=True))
+    variance = ops.reshape(ops.square(sigma), ops.shape(energy))
+    noise = variance * ops.sum(sampled, axes, keepdims=True) / 2
+    return estimate, residual * ops.relu(1 - ops.divide_no_nan(noise, energy))

@@ -1,0 +1,53 @@
+"""Complex tensors. `keras.ops` has no complex type, so each is a pair of real ones."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from keras import ops
+
+from tfunroll.types import Tensor
+
+
+@dataclass(frozen=True)
+class Complex:
+    real: Tensor
+    imaginary: Tensor
+
+    @classmethod
+    def from_channels(cls, values: Tensor) -> Self:
+        """From a last axis that holds the real and the imaginary part."""
+        return cls(*ops.unstack(values, 2, axis=-1))
+
+    @property
+    def channels(self) -> Tensor:
+        return ops.stack([self.real, self.imaginary], axis=-1)
+
+    @property
+    def power(self) -> Tensor:
+        return ops.square(self.real) + ops.square(self.imaginary)
+
+    @property
+    def conjugate(self) -> Self:
+        return type(self)(self.real, -self.imaginary)
+
+    @property
+    def phase(self) -> Self:
+        """z/|z|, and 1 where z is 0."""
+        blank = self.power == 0
+        unit = type(self)(ops.where(blank, 1.0, self.real), self.imaginary)
+        return unit * ops.rsqrt(unit.power)
+
+    def __mul__(self, other: "Complex | Tensor") -> Self:
+        if not isinstance(other, Complex):
+            return type(self)(self.real * other, self.imaginary * other)
+        return type(self)(
+            self.real * other.real - self.imaginary * other.imaginary,
+            self.real * other.imaginary + self.imaginary * other.real,
+        )
+
+    def filtered(self, response: Tensor) -> Self:
+        """A circular convolution over the last two axes. `response` is real, with DC first."""
+        spectrum = Complex(*ops.fft2((self.real, self.imaginary))) * response
+        parts = ops.ifft2((spectrum.real, spectrum.imaginary))
+        # The transforms forget what is known about the shape, which loops and layers need.
+        return type(self)(*(ops.reshape(part, ops.shape(self.real)) for part in parts))

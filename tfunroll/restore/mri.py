@@ -1,0 +1,136 @@
+"""`tfunroll.reconstruct_mri`"""
+
+import functools
+from collections.abc import Callable
+
+import numpy as np
+import numpy.typing as npt
+import tensorflow as tf
+
+from tfunroll.errors import InputError
+from tfunroll.io.mri import to_images
+from tfunroll.io.planes import check_sigma
+from tfunroll.models.filling import fill_in, sampling
+from tfunroll.models.folder import Model, model_for
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.restore.result import Result
+from tfunroll.restore.sensitivities import estimate_sensitivities
+from tfunroll.restore.slices import as_channels, as_coils, as_complex
+from tfunroll.risk.kspace import kspace_noise, risk_of_denoised, risk_of_kept
+from tfunroll.risk.noise import WhiteNoise
+from tfunroll.risk.report import Risk
+from tfunroll.simulate.masks import centre
+from tfunroll.types import Array, Tensor
+
+
+def reconstruct_mri(
+    kspace: npt.ArrayLike,
+    mask: npt.ArrayLike | None = None,
+    model: Model = None,
+    *,
+    sensitivities: npt.ArrayLike | None = None,
+    sigma: float | None = None,
+) -> Result:
+    """The complex image of one slice of Cartesian k-space, (H, W) or (coils, H, W), in any units.
+
+    The k-space is centred and orthonormal. `mask` is (H, W), or (W,) for whole columns; by default
+    it is where the k-space is not zero. `sensitivities` have the k-space's shape, and are estimated
+    by default. Measured samples are kept as they are, unless `sigma` gives their √E|noise|².
+
+    >>> full = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(np.eye(5)), norm="ortho"))
+    >>> np.allclose(reconstruct_mri(full, np.ones((5, 5))).image, np.eye(5), atol=1e-6)
+    True
+    """
+    coils = as_coils(kspace, "the k-space")
+    check_sigma(sigma)
+    network = model_for("mri", model)
+    sampled = coils.any(axis=0) if mask is None else _checked_mask(mask, coils)
+    coils *= sampled
+    if not coils.any():
+        blank = Risk(rss=0.0, reason="the slice is blank")
+        return Result(coils[0], sigma or 0.0, (), lambda: blank)
+    _check_centred(coils, sampled)
+
+    # Single precision cannot square the values of every scanner.
+    scale = float(np.abs(coils).max())
+    maps = _sensitivities(sensitivities, coils / scale, sampled)
+    gain = 1.0 if maps is None else float(np.linalg.norm(maps.astype(complex), axis=0).max())
+    others = [] if maps is None else [as_channels(maps / gain)]
+
+    def run(values: Array) -> tuple[Array, Array]:
+        measured = as_channels((values[0] if maps is None else values) / scale)
+        results = _compiled(network, bool(others))(measured, sampled, (sigma or 0) / scale, *others)
+        image, predicted = map(as_complex, results)
+        return image * (scale / gain), predicted.reshape(coils.shape) * scale
+
+    plain = maps is None and not sigma and sampled.all()
+    image = to_images(coils)[0] if plain else run(coils)[0]
+    if not np.isfinite(image).all():
+        raise InputError("the result is not finite: the model is damaged")
+
+    def predict(samples: Array) -> Array:
+        values = np.zeros_like(coils)
+        values[:, sampled] = as_complex(samples)
+        return as_channels(run(values)[1][:, sampled])
+
+    noise = kspace_noise(coils, sampled) if sigma is None else WhiteNoise(sigma)
+
+    def assess() -> Risk:
+        if sigma:
+            return risk_of_denoised(as_channels(coils[:, sampled]), predict, sigma)
+        return risk_of_kept(noise, len(coils) * int(sampled.sum()))
+
+    return Result(image, noise.sigma, (noise,), assess)
+
+
+def reconstruct_slice(
+    network: UnrolledNetwork, kspace: Tensor, mask: Tensor, sigma: Tensor, maps: Tensor = None
+) -> tuple[Tensor, Tensor]:
+    """The image, and its k-space where that is sampled. Complex values are two channels."""
+    operator = sampling(mask, None if maps is None else maps[None])
+    estimate, correction = fill_in(network, operator, kspace[None], sigma[None])
+    return operator.completed(estimate, correction)[0], (operator.forward(estimate) + correction)[0]
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(network: UnrolledNetwork, multicoil: bool) -> Callable[..., tuple[Tensor, Tensor]]:
+    kspace = tf.TensorSpec([None] * (2 + multicoil) + [2])
+    specs = [kspace, tf.TensorSpec((None, None), tf.bool), tf.TensorSpec(())] + [kspace] * multicoil
+    return tf.function(lambda *inputs: reconstruct_slice(network, *inputs), specs, autograph=False)
+
+
+def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
+    values, (rows, columns) = np.asarray(mask), coils.shape[1:]
+    if values.ndim == 3 and (values == values[:1]).all():
+        values = values[0]
+    if values.shape not in [(rows, columns), (columns,), (1, columns), (rows, 1)]:
+        raise InputError(f"the mask is {values.shape}, but the k-space is {rows}x{columns}")
+    if values.dtype.kind not in "biufc" or not np.isin(values, (0, values.max())).all():
+        raise InputError("the mask must hold only zeros and ones")
+    if not values.any():
+        raise InputError("the mask is empty")
+    sampled, present = np.broadcast_to(values != 0, (rows, columns)), coils.any(axis=0)
+    # Noise makes an exact zero rare, so many of them are padding or were never acquired.
+    return sampled & present if not sampled.all() and present.any() else sampled.copy()
+
+
+def _check_centred(coils: Array, sampled: Array) -> None:
+    power = np.square(np.abs(coils) / np.abs(coils).max()).sum(axis=0)
+    if min(power.shape) < 16 or sampled.all():
+        return
+    middle = np.s_[:, *(centre(side, side // 4) for side in power.shape)]
+    for name, values, ratio in (("mask", sampled, 2), ("k-space", power, 5)):
+        centred, cornered = np.array([values, np.fft.fftshift(values)])[middle].sum(axis=(1, 2))
+        if cornered > ratio * centred:
+            raise InputError(f"the {name} has its centre in the corners; apply numpy.fft.fftshift")
+
+
+def _sensitivities(given: npt.ArrayLike | None, coils: Array, sampled: Array) -> Array | None:
+    if given is None:
+        return None if len(coils) == 1 else estimate_sensitivities(coils, sampled)
+    maps = as_coils(given, "the array of sensitivities")
+    if maps.shape != coils.shape:
+        raise InputError(f"the sensitivities are {maps.shape}, but the k-space is {coils.shape}")
+    if not maps.any():
+        raise InputError("the sensitivities are all zero")
+    return maps

@@ -1,0 +1,51 @@
+"""What can be said of the error in MRI: only the error on the frequencies that were sampled."""
+
+import math
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from tfunroll.risk.measurement import (
+    MeasurementError,
+    assess_measurement,
+    summarise_measurements,
+)
+from tfunroll.risk.noise import WhiteNoise
+from tfunroll.risk.report import Risk
+from tfunroll.types import Array
+
+KEPT = "the noise itself, as measured samples are kept"
+FEWEST_SAMPLES = 200
+
+
+def kspace_noise(kspace: Array, mask: Array) -> WhiteNoise:
+    """√E|noise|² in the outermost samples. It is too high unless their power has levelled off."""
+    down, across = (np.fft.fftshift(np.fft.fftfreq(side)) for side in mask.shape)
+    outwards = np.argsort(np.hypot(down[:, None], across)[mask], kind="stable")
+    power = np.abs(kspace[:, mask][:, outwards]).astype(float) ** 2
+    eighth = max(len(outwards) // 8, 1)
+    inner, outer = (
+        # Noise's power is exponentially distributed; the median passes over spikes.
+        math.sqrt(np.median(ring, axis=1).mean() / math.log(2))
+        for ring in (power[:, -3 * eighth :][:, :eighth], power[:, -eighth:])
+    )
+    if eighth * len(kspace) < FEWEST_SAMPLES or not 0.9 * outer <= inner <= 1.1 * outer:
+        return WhiteNoise(outer, doubt="the noise cannot be told from the signal; give sigma")
+    return WhiteNoise(outer)
+
+
+def risk_of_kept(noise: WhiteNoise, samples: int) -> Risk:
+    outcome = MeasurementError(samples, 0.0, KEPT, samples * noise.sigma**2, samples, noise.sigma)
+    return summarise_measurements([replace(outcome, reason=noise.doubt)])
+
+
+def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: float) -> Risk:
+    """SURE. `measured` is (coils, samples, 2), and `predict` gives the result's k-space there."""
+    unchecked = WhiteNoise(0, tolerance=math.inf)
+    parts = assess_measurement(
+        measured, predict(measured), lambda y: (y, predict(y)), unchecked, sigma / math.sqrt(2)
+    )
+    # Figures are per complex sample.
+    dof = parts.dof and parts.dof / 2
+    return summarise_measurements([replace(parts, count=parts.count // 2, dof=dof, sigma=sigma)])

@@ -1,0 +1,141 @@
+"""Training on MR slices."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from tfunroll.evaluation.figures import save_side_by_side, save_trial
+from tfunroll.evaluation.mri import mri_trials, summary_of
+from tfunroll.evaluation.protocols import PROTOCOLS
+from tfunroll.io.planes import short_name
+from tfunroll.models.card import Card
+from tfunroll.models.filling import fill_in, sampling
+from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators.complex import Complex
+from tfunroll.restore.slices import Slice, as_channels
+from tfunroll.training.course import PICTURE_FILE, Course, Example, digest
+from tfunroll.training.mri.held_out import Withholder
+from tfunroll.training.mri.simulated import Scanner
+from tfunroll.training.mri.slices import Slices
+from tfunroll.training.recipe import Recipe
+from tfunroll.training.unrolled_settings import precision_of
+from tfunroll.types import Array, Tensor
+
+EASY_ERROR = 2e-5
+"""Of a peak of 1. Patches with less error add little to a slice's, and so count for less."""
+
+
+@dataclass(eq=False)
+class MriCourse(Course):
+    network: UnrolledNetwork
+    parent: Card | None
+    recipe: Recipe
+    training: Slices
+    validation: Slices
+    source: Scanner | Withholder
+    seed: int
+
+    def __post_init__(self) -> None:
+        self.precision = precision_of(self.network.architecture)
+        held_out, size = itertools.cycle(self.validation.sample), self.recipe.batch_size
+        rng = np.random.default_rng(0)
+        self.examples = [
+            _as_real(self.source.batch(list(itertools.islice(held_out, size)), rng))
+            for _ in range(0, len(self.validation.sample), size)
+        ]
+        self._measure = tf.function(self._judge, autograph=False)
+
+    def dataset(self, first_step: int) -> tf.data.Dataset:
+        def batches() -> Iterator[dict[str, Array]]:
+            for step in itertools.count(first_step):
+                rng = np.random.default_rng([self.seed, step])
+                slices = [self.training.draw(rng) for _ in range(self.recipe.batch_size)]
+                yield _as_real(self.source.batch(slices, rng))
+
+        specs = {
+            name: tf.TensorSpec([len(values), *[None] * (values.ndim - 1)])
+            for name, values in self.examples[0].items()
+        }
+        return tf.data.Dataset.from_generator(batches, output_signature=specs).prefetch(4)
+
+    def loss(self, example: Example, training: bool) -> Tensor:
+        return self._judge(example, training)["loss"]
+
+    def validate(self) -> dict[str, float]:
+        judged = [self._measure(example) for example in self.examples]
+        for name in judged[0].keys() - {"loss", "error"}:
+            tf.summary.image(f"pictures/{name}", judged[0][name])
+        loss, error = (np.concatenate([each[x] for each in judged]) for x in ("loss", "error"))
+        scores = {"loss/validation": float(loss.mean())}
+        if isinstance(self.source, Scanner):
+            scores["psnr"] = float(np.mean(-10 * np.log10(error + 1e-12)))
+        steps = enumerate(self.network.steps, 1)
+        return scores | {f"alpha/{number}": float(step.alpha) for number, step in steps}
+
+    def report(self, folder: Path) -> dict[str, Any]:
+        if isinstance(self.source, Withholder):
+            judged = [self._measure(example) for example in self.examples]
+            panels = {name: judged[0][name][0].numpy() for name in ("zero-filled", "result")}
+            save_side_by_side(folder / PICTURE_FILE, panels, 0, 1)
+            error = float(np.mean([each["error"] for each in judged]))
+            return {"images": len(self.validation.sample), "held_out_error": error}
+        protocol = PROTOCOLS["mri"] | {"sigma": self.recipe.sigma or 0.0}
+        slices = [Slice.of_array(image, is_image=True) for image in self.validation.sample]
+        if self.recipe.mask:
+            protocol["mask"] = self.recipe.mask
+        if Path(protocol["mask"]).is_file():
+            slices = [each.resized((self.source.side,) * 2) for each in slices]
+        trials = list(mri_trials(self.network, slices, **protocol))
+        save_trial(folder / PICTURE_FILE, trials[0])
+        scores = [trial.scores for trial in trials]
+        return summary_of(scores, protocol | {"mask": short_name(protocol["mask"])})
+
+    def identity(self) -> dict[str, Any]:
+        known = [*self.training.sample, *self.validation.sample]
+        summaries = (255 * np.abs(each).reshape(-1, each.shape[-1]).max(0)[None] for each in known)
+        return {
+            "loss": "mse" if isinstance(self.source, Scanner) else "ssdu",
+            "data": f"{len(self.training)} slices ({digest(summaries)})",
+            "the mask's samples": int(self.examples[0]["mask"].sum()),
+        }
+
+    def provenance(self) -> dict[str, Any]:
+        return {"name": "generated phantoms", "terms": "none", "slices": len(self.training)}
+
+    def _judge(self, example: Example, training: bool = False) -> dict[str, Tensor]:
+        """For each slice: its loss, its mean squared error, and pictures."""
+        kspace, maps, sigma = example["kspace"], example["sensitivities"], example["sigma"]
+        if kspace.shape[1] == 1:
+            kspace, maps = kspace[:, 0], None
+        operator = sampling(example["mask"], maps)
+        estimate, correction = fill_in(self.network, operator, kspace, sigma, training)
+        fast = self.network.architecture.prox == "dealiasing"
+        if fast:
+            estimate = estimate + operator.adjoint(correction)
+        if "clean" in example:
+            difference = estimate - example["clean"]
+        else:
+            weighted = sampling(ops.sqrt(example["weights"]), maps)
+            difference = weighted.forward(estimate) - weighted.mask[..., None] * kspace
+        squares = ops.reshape(ops.square(difference), (estimate.shape[0], -1))
+        error = ops.sum(squares, axis=1) / (estimate.shape[1] * estimate.shape[2])
+        pictures = {"zero-filled": operator.adjoint(kspace), "result": estimate}
+        if "clean" in example:
+            pictures["error x5"] = 5 * difference
+        return {"loss": ops.log(error + EASY_ERROR) if fast else error, "error": error} | {
+            name: ops.sqrt(Complex.from_channels(ops.stop_gradient(image)).power)[..., None]
+            for name, image in pictures.items()
+        }
+
+
+def _as_real(batch: dict[str, Array]) -> dict[str, Array]:
+    return {
+        name: as_channels(values) if np.iscomplexobj(values) else values.astype(np.float32)
+        for name, values in batch.items()
+    }

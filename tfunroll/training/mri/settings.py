@@ -1,0 +1,88 @@
+"""What a user can choose when training for MRI."""
+
+import logging
+import os
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import tensorflow as tf
+
+from tfunroll.errors import InputError
+from tfunroll.io.planes import Collection
+from tfunroll.models.presets import ARCHITECTURES
+from tfunroll.restore.slices import MAX_COILS
+from tfunroll.simulate.phantoms import phantom
+from tfunroll.training.mri.course import MriCourse
+from tfunroll.training.mri.held_out import Withholder, with_sensitivities
+from tfunroll.training.mri.simulated import Scanner, as_image
+from tfunroll.training.mri.slices import Slices, split
+from tfunroll.training.recipe import Recipe
+from tfunroll.training.unrolled_settings import UnrolledSettings
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class MriSettings(UnrolledSettings):
+    CHOICES = UnrolledSettings.CHOICES | {"loss": ("mse", "ssdu")}
+    FILES = (*UnrolledSettings.FILES, "mask")
+
+    loss: Literal["mse", "ssdu"] = "mse"
+    mask: str | os.PathLike[str] | None = None
+    coils: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not isinstance(self.mask, str | os.PathLike | None):
+            raise InputError("for training, the mask is a file name or a description")
+        if (self.coils or 1) > MAX_COILS:
+            raise InputError(f"coils must be at most {MAX_COILS}, not {self.coils}")
+        if self.loss == "ssdu" and self.data is None:
+            raise InputError(
+                "the SSDU loss trains on your undersampled scans: name them with --data"
+            )
+        for name in ("mask", "coils", "sigma", "patch_size"):
+            if self.loss == "ssdu" and getattr(self, name) is not None:
+                raise InputError(f"{name} does not apply to the SSDU loss, which simulates nothing")
+
+    def course(self, strategy: tf.distribute.Strategy) -> MriCourse:
+        parent = self.parent()
+        card = parent and parent.card
+        design = self.override(ARCHITECTURES["mri"][self.preset])
+        if parent:
+            design = self.architecture_from(parent.architecture)
+        recipe = self.recipe(strategy.num_replicas_in_sync, card)
+        recipe = replace(recipe, mask=recipe.mask and os.fspath(recipe.mask))
+        training, validation = self._slices()
+        source = self._source(recipe, np.array([each.shape[-2:] for each in training.sample]))
+        network = self.network(design, parent, strategy)
+        return MriCourse(network, card, recipe, training, validation, source, self.seed)
+
+    def _slices(self) -> tuple[Slices, Slices]:
+        supervised = self.loss == "mse"
+        training, validation = split(self._data(), self.val, arrays_are_images=supervised)
+        if self.samples:
+            if self.samples > len(training):
+                raise InputError(f"samples is {self.samples}, but there are {len(training)} slices")
+            order = np.random.default_rng(self.seed).permutation(len(training))
+            training = [training[index] for index in order[: self.samples]]
+        prepare = as_image if supervised else with_sensitivities
+        return Slices(training, prepare), Slices(validation, prepare)
+
+    def _data(self) -> Collection:
+        if self.data is not None:
+            return self.data
+        log.warning("no --data: training on generated phantoms, which are not real anatomy")
+        rng = np.random.default_rng(0)
+        return [phantom(128, rng) for _ in range(200)]
+
+    def _source(self, recipe: Recipe, sides: np.ndarray) -> Scanner | Withholder:
+        rows, columns = map(int, np.median(sides, axis=0))
+        if self.loss == "ssdu":
+            return Withholder((rows, columns))
+        # A mask in a file fits whole slices only.
+        whole = recipe.mask and Path(recipe.mask).is_file()
+        side = max(rows, columns) if whole else min(recipe.patch_size, max(rows, columns))
+        return Scanner(side, recipe.mask, recipe.sigma, recipe.coils, augment=not recipe.samples)

@@ -1,0 +1,109 @@
+"""Examples from fully sampled slices, by simulating a scanner."""
+
+import functools
+from dataclasses import dataclass
+
+import numpy as np
+import scipy.ndimage
+
+from tfunroll.errors import InputError
+from tfunroll.io.mri import to_images, to_kspace
+from tfunroll.restore.slices import Slice, resized
+from tfunroll.simulate.masks import MASKS, as_mask
+from tfunroll.simulate.scanner import complex_noise, random_coils, random_phase
+from tfunroll.types import Array
+
+KINDS = {
+    "radial": (0.4, 0.21),
+    "variable-density": (0.1, 0.2),
+    "poisson": (0.15, 0.2),
+    "random-lines": (0.22, 0.28),
+    "equispaced-lines": (0.13, 0.28),
+}
+"""How often each kind of mask is drawn, and its typical rate."""
+MASK_COUNT = 400
+COILS = 6
+MULTI_COIL_SHARE = 0.2
+IDEAL_SHARE = 0.6
+"""Of one-coil examples, those that get neither phase nor noise beyond their own."""
+
+
+def as_image(stored: Slice) -> Array:
+    """One complex image with a peak of 1."""
+    if not stored.is_full:
+        raise InputError("its k-space is undersampled; train on it with --loss ssdu")
+    coils = stored.cropped(to_images(stored.kspace))
+    image = coils[0]
+    if len(coils) > 1:
+        # Each coil's smooth phase goes, and the image's own fine phase stays.
+        matched = coils * scipy.ndimage.gaussian_filter(coils, (0, 6, 6)).conj()
+        image = np.linalg.norm(coils, axis=0) * np.exp(1j * np.angle(matched.sum(axis=0)))
+    return (image / np.abs(image).max()).astype(np.complex64)
+
+
+@dataclass(frozen=True)
+class Scanner:
+    """Measures images. None leaves a setting to chance."""
+
+    side: int
+    mask: str | None
+    sigma: float | None
+    """On a scale on which the image's peak is 255."""
+    coils: int | None
+    augment: bool
+
+    def batch(self, images: list[Array], rng: np.random.Generator) -> dict[str, Array]:
+        coils = self.coils or (COILS if rng.random() < MULTI_COIL_SHARE else 1)
+        examples = [self._example(image, coils, rng) for image in images]
+        return {name: np.stack([each[name] for each in examples]) for name in examples[0]}
+
+    def _example(self, image: Array, coils: int, rng: np.random.Generator) -> dict[str, Array]:
+        ideal = not self.augment or (coils == 1 and rng.random() < IDEAL_SHARE)
+        clean = self._patch(image, rng) if self.augment else resized(image, (self.side,) * 2)
+        if not ideal:
+            clean = clean * random_phase(np.abs(clean), rng)
+        sigma = self.sigma
+        if sigma is None:
+            sigma = 0 if ideal else min(3 * np.exp(0.8 * rng.normal()), 25)
+        maps = np.ones((1, *clean.shape), np.complex64)
+        if coils > 1:
+            maps = random_coils(coils, clean.shape, rng)
+        mask = _mask(self.mask, self.side, rng.integers(MASK_COUNT), self.augment)
+        if coils > 1 and self.mask is None and rng.random() < 0.5:
+            mask = _mask(None, self.side, rng.integers(MASK_COUNT // 4), True, sparser=0.6)
+        kspace = to_kspace(maps * clean) + np.float32(sigma / 255) * complex_noise(maps.shape, rng)
+        example = {"kspace": mask * kspace, "mask": mask, "sensitivities": maps, "clean": clean}
+        return example | {"sigma": np.array(sigma / 255)}
+
+    def _patch(self, image: Array, rng: np.random.Generator) -> Array:
+        """Flipped, turned, and at times of another resolution or contrast."""
+        if rng.random() < 0.35:
+            # A smaller or a zero-padded acquisition, ringing included.
+            zoom = rng.uniform(0.65, 1.35)
+            sides = round(len(image) * zoom), round(image.shape[1] * zoom)
+            image = to_images(resized(to_kspace(image), sides)) * np.float32(zoom)
+        # The centre of a patch falls on tissue, where the error is.
+        weights = np.sqrt(np.abs(image[::4, ::4]), dtype=float)
+        middle = np.unravel_index(
+            rng.choice(weights.size, p=weights.ravel() / weights.sum()), weights.shape
+        )
+        top, left = (
+            np.clip(4 * at - self.side // 2, 0, max(length - self.side, 0))
+            for at, length in zip(middle, image.shape, strict=True)
+        )
+        patch = resized(image[top : top + self.side, left : left + self.side], (self.side,) * 2)
+        if rng.random() < 0.4:
+            patch = patch * (np.abs(patch) + np.float32(0.05)) ** np.float32(rng.uniform(-0.4, 0.6))
+        patch = np.rot90(patch, int(rng.integers(4)))
+        return patch.T if rng.random() < 0.5 else patch
+
+
+@functools.lru_cache(maxsize=2 * MASK_COUNT)
+def _mask(description: str | None, side: int, seed: int, vary: bool, sparser: float = 1) -> Array:
+    rng = np.random.default_rng(seed if vary else 0)
+    if description:
+        return as_mask(description, (side, side), rng)
+    kind = rng.choice(list(KINDS), p=[share for share, _ in KINDS.values()])
+    rate = np.clip(sparser * KINDS[kind][1] * np.exp(0.2 * rng.standard_t(3)), 0.07, 0.8)
+    mask = MASKS[kind]((side, side), rate, rng)
+    return mask.T if rng.random() < 0.5 else mask

@@ -1,0 +1,122 @@
+"""The slices of a training run: which train, which validate, and how they are read."""
+
+import itertools
+import logging
+import os
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from tfunroll.errors import InputError
+from tfunroll.io.mri import list_scans, open_scan
+from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.types import Array
+
+CACHE_BYTES = 1 << 30
+
+Prepare = Callable[[Slice], Array]
+"""From a slice as stored to what examples are made from. Raises InputError to refuse it."""
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Entry:
+    name: str
+    read: Callable[[], Slice]
+
+
+class Slices:
+    """Read on demand, and cached while they fit. Unusable ones are reported and passed over."""
+
+    def __init__(self, entries: list[Entry], prepare: Prepare) -> None:
+        self.entries = entries
+        self._prepare = prepare
+        self._cache: dict[int, Array] = {}
+        self._cached_bytes = 0
+        self._failures: dict[int, str] = {}
+        self._starting = True
+        self.sample = list(itertools.islice(self._usable(np.random.default_rng(0)), 16))
+        """A few slices from all over the collection."""
+        if not self.sample:
+            raise InputError(f"there is no usable slice: {next(iter(self._failures.values()))}")
+        self._starting = False
+        for failure in dict.fromkeys(self._failures.values()):
+            log.warning("skipped %s", failure)
+
+    def __len__(self) -> int:
+        return len(self.entries)
+
+    def draw(self, rng: np.random.Generator) -> Array:
+        return next(self._usable(rng))
+
+    def _usable(self, rng: np.random.Generator) -> Iterator[Array]:
+        for index in rng.permutation(len(self)):
+            try:
+                if index not in self._failures:
+                    yield self._read(index)
+            except InputError as error:
+                name = self.entries[index].name
+                self._failures[index] = str(error) if name in str(error) else f"{name}: {error}"
+                if not self._starting:
+                    log.warning("skipped %s", self._failures[index])
+
+    def _read(self, index: int) -> Array:
+        if index in self._cache:
+            return self._cache[index]
+        stored = self.entries[index].read()
+        if min(stored.kspace.shape[1:]) < 16 or not stored.kspace.any():
+            raise InputError("a slice is blank, or smaller than 16x16")
+        prepared = self._prepare(stored)
+        if self._cached_bytes + prepared.nbytes <= CACHE_BYTES:
+            self._cache[index] = prepared
+            self._cached_bytes += prepared.nbytes
+        return prepared
+
+
+def split(
+    data: Collection, val: Collection | None, arrays_are_images: bool
+) -> tuple[list[Entry], list[Entry]]:
+    """Training and validation slices. A file's slices stay together, unless it is the only one."""
+    files = _files(data, arrays_are_images)
+    if val is not None:
+        held_out = _files(val, arrays_are_images)
+    elif len(files) > 1:
+        # The same whatever the run's seed, so that scores compare.
+        held = np.random.default_rng(0).permutation(len(files))[: np.clip(len(files) // 10, 1, 16)]
+        held_out = [files[index] for index in held]
+        files = [file for index, file in enumerate(files) if index not in held]
+    elif len(files[0]) > 1:
+        start = len(files[0]) * 2 // 5
+        stop = start + max(len(files[0]) // 5, 1)
+        files, held_out = [files[0][:start] + files[0][stop:]], [files[0][start:stop]]
+    else:
+        raise InputError("one slice leaves none to validate on; name more, or some with --val")
+    return list(itertools.chain(*files)), list(itertools.chain(*held_out))
+
+
+def _files(collection: Collection, arrays_are_images: bool) -> list[list[Entry]]:
+    folder = isinstance(collection, str | os.PathLike) and Path(collection).is_dir()
+    sources = list_scans(Path(str(collection))) if folder else list_sources(collection)
+    files, failures = [], []
+    for source in sources:
+        try:
+            files.append(_entries(source, arrays_are_images))
+        except InputError as error:
+            failures.append(error)
+    if not files:
+        raise failures[0]
+    for failure in failures:
+        log.warning("skipped: %s", failure)
+    return files
+
+
+def _entries(source: Source, arrays_are_images: bool) -> list[Entry]:
+    if isinstance(source, Path):
+        scan = open_scan(source)
+        return [Entry(str(source), partial(read_slice, scan, at)) for at in range(len(scan))]
+    return [Entry("an array", partial(Slice.of_array, source, arrays_are_images))]
