@@ -6,11 +6,12 @@ from tfunroll.cli.deblur import deblur
 from tfunroll.cli.denoise import denoise
 from tfunroll.cli.evaluate import evaluate
 from tfunroll.cli.models import models
+from tfunroll.cli.mri import mri
 from tfunroll.cli.upscale import upscale
 
 
 @click.group(
-    commands=[denoise, deblur, upscale, evaluate, models],
+    commands=[denoise, deblur, upscale, mri, evaluate, models],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tfunroll")

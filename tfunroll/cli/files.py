@@ -1,5 +1,7 @@
 """Deciding which file goes where, before any work is done."""
 
+import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,13 +16,32 @@ class Job:
     error_map: Path | None
 
 
+@dataclass(frozen=True)
+class Naming:
+    """What a command takes from a folder, and what it calls the results."""
+
+    list_inputs: Callable[[Path], list[Path]] = list_images
+    output_names: Callable[[list[Path]], list[Path]] = list
+    files_of: Callable[[Path], list[Path]] = lambda path: [path]
+    """All the files that a name stands for."""
+
+
+IMAGES = Naming()
+
+
 def plan(
-    source: Path, output: Path, error_map: Path | None, overwrite: bool, also_read: Path | None
+    source: Path,
+    destination: str,
+    error_map: Path | None,
+    overwrite: bool,
+    also_read: list[Path],
+    naming: Naming = IMAGES,
 ) -> list[Job]:
     """One job for a file, or one per image for a folder, whose layout the outputs mirror.
 
-    `also_read` is an input that is not restored, such as a kernel kept among the pictures.
+    `also_read` has inputs that are not restored, such as a kernel kept among the pictures.
     """
+    output = Path(destination)
     if source.is_dir():
         targets = [target for target in (output, error_map) if target]
         for target in targets:
@@ -30,32 +51,37 @@ def plan(
                 raise InputError(f"{target} is a file, but the input is a folder")
         # Results of an earlier run into a subfolder are not inputs.
         inner = [t.resolve() for t in targets if t.resolve().is_relative_to(source.resolve())]
+        skipped = {part.resolve() for path in also_read for part in naming.files_of(path)}
         names = [
             path.relative_to(source)
-            for path in list_images(source)
-            if not any(map(path.resolve().is_relative_to, inner))
-            and not (also_read and path.resolve() == also_read.resolve())
+            for path in naming.list_inputs(source)
+            if not any(map(path.resolve().is_relative_to, inner)) and path.resolve() not in skipped
         ]
         if not names:
             raise InputError(f"{source} has no images outside {output}")
         jobs = [
-            Job(source / name, output / name, error_map and error_map / f"{name}.png")
-            for name in names
+            Job(source / name, output / renamed, error_map and error_map / f"{name}.png")
+            for name, renamed in zip(names, naming.output_names(names), strict=True)
         ]
     elif source.exists():
-        jobs = [Job(source, output / source.name if output.is_dir() else output, error_map)]
+        if output.is_dir() or destination.endswith(("/", os.sep)):
+            output /= naming.output_names([Path(source.name)])[0]
+        jobs = [Job(source, output, error_map)]
     else:
         raise InputError(f"{source}: no such file or folder")
-    _check_targets(jobs, overwrite, also_read)
+    check_targets(jobs, overwrite, also_read, naming)
     return jobs
 
 
-def _check_targets(jobs: list[Job], overwrite: bool, also_read: Path | None) -> None:
-    sources = [also_read, *(job.source for job in jobs)]
+def check_targets(jobs: list[Job], overwrite: bool, also_read: list[Path], naming: Naming) -> None:
+    sources = [*also_read, *(job.source for job in jobs)]
+    targets = [path for job in jobs for path in (job.output, job.error_map) if path]
     # Inodes see through links, and through file systems that ignore case.
-    inputs = {_identity(path) for path in sources if path and path.exists()}
+    inputs = {
+        _identity(part) for path in sources for part in naming.files_of(path) if part.exists()
+    }
     claimed = set()
-    for target in (path for job in jobs for path in (job.output, job.error_map) if path):
+    for target in (part for path in targets for part in naming.files_of(path)):
         if target.exists() and _identity(target) in inputs:
             raise InputError(f"{target} is an input, and inputs are never overwritten")
         if target.is_file() and not overwrite:

@@ -18,14 +18,34 @@ def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
     return record | {"risk": risk}
 
 
+def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
+    """One record for the slices of a volume. Blank slices have no noise and do not count."""
+    records = [record for record in records if record["sigma"]] or records[:1]
+    record = records[0] | {"sigma": _rms([each["sigma"] for each in records])}
+    if "risk" not in record:
+        return record
+    risks = [each["risk"] for each in records]
+    risk = risks[0] | {"reason": next((each["reason"] for each in risks if each["reason"]), None)}
+    for name, pool in {"measurement_rmse": _rms, "sigma": _rms, "rss": sum, "dof": sum}.items():
+        values = [each[name] for each in risks]
+        risk[name] = None if None in values else pool(values)
+    return record | {"risk": risk}
+
+
 def describe(record: dict[str, Any]) -> str:
     lines = ["{input} -> {output}: {noise} noise, σ = {sigma:.3g}".format_map(record)]
+    if assumptions := record.get("assumptions"):
+        lines.append(f"read as: {', '.join(assumptions)}")
     if risk := record.get("risk"):
         if risk["measurement_rmse"] is None:
             lines.append(f"no error estimate: {risk['reason']}")
         else:
             lines += filter(None, [_figures(risk), risk["reason"]])
     return "\n  ".join(lines)
+
+
+def _rms(values: list[float]) -> float:
+    return math.hypot(*values) / math.sqrt(len(values))
 
 
 def _figures(risk: dict[str, Any]) -> str:

@@ -1,7 +1,6 @@
 """What the restoring commands share: their options, and working through files."""
 
 import json
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,7 +21,9 @@ Restorer = Callable[["Job", "Picture"], dict[str, Any]]
 """Restores and writes one picture, and returns what is printed about it."""
 
 
-def restoring_command(task: str) -> Callable[[Callable[..., None]], click.Command]:
+def restoring_command(
+    task: str, sigma_help: str = "The noise's level in pixel values.  [default: estimated]"
+) -> Callable[[Callable[..., None]], click.Command]:
     shared = options(
         click.argument("source", metavar="INPUT", type=PATH),
         click.option(
@@ -33,9 +34,7 @@ def restoring_command(task: str) -> Callable[[Callable[..., None]], click.Comman
             help="A file, or a folder for a folder.",
         ),
         click.option("--model", default=task, help="A shipped name or a model folder."),
-        click.option(
-            "--sigma", type=float, help="The noise's level in pixel values.  [default: estimated]"
-        ),
+        click.option("--sigma", type=float, help=sigma_help),
         click.option(
             "--risk/--no-risk", default=True, help="Estimate the error, which doubles the time."
         ),
@@ -63,19 +62,24 @@ def restore_files(
     error_map: Path | None = None,
     also_read: Path | None = None,
 ) -> None:
-    """In a folder, a file that fails is reported and the rest are done."""
     from tfunroll.cli.files import plan
     from tfunroll.io import check_writable, read_image
 
-    new_folder = output.endswith(("/", os.sep)) and not source.is_dir()
-    target = Path(output, source.name if new_folder else "")
-    jobs = plan(source, target, error_map, overwrite, also_read)
+    def work(job: "Job") -> dict[str, Any]:
+        picture = read_image(job.source)
+        check_writable(job.output, picture)
+        return restore(job, picture)
+
+    jobs = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
+    work_through(jobs, work, as_json)
+
+
+def work_through(jobs: list["Job"], work: Callable[["Job"], dict[str, Any]], as_json: bool) -> None:
+    """In a folder, a file that fails is reported and the rest are done."""
     failures = 0
     for job in jobs:
         try:
-            picture = read_image(job.source)
-            check_writable(job.output, picture)
-            record = {"input": str(job.source), "output": str(job.output)} | restore(job, picture)
+            record = {"input": str(job.source), "output": str(job.output)} | work(job)
         except (InputError, OSError) as error:
             if len(jobs) == 1:
                 raise

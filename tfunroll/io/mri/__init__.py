@@ -4,5 +4,18 @@ from tfunroll.io.mri.files import list_scans, open_scan
 from tfunroll.io.mri.fourier import to_images, to_kspace
 from tfunroll.io.mri.masks import read_mask
 from tfunroll.io.mri.scan import Hints, Scan
+from tfunroll.io.mri.sensitivities import open_sensitivities
+from tfunroll.io.mri.writing import check_output, write_images
 
-__all__ = ["Hints", "Scan", "list_scans", "open_scan", "read_mask", "to_images", "to_kspace"]
+__all__ = [
+    "Hints",
+    "Scan",
+    "check_output",
+    "list_scans",
+    "open_scan",
+    "open_sensitivities",
+    "read_mask",
+    "to_images",
+    "to_kspace",
+    "write_images",
+]

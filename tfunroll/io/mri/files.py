@@ -1,34 +1,120 @@
 """Open and find MRI files of any supported format."""
 
 import os
+import re
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from pathlib import Path
-
-import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.images import read_image
-from tfunroll.io.mri.scan import Hints, Scan
+from tfunroll.io.mri import bart, images, variables
+from tfunroll.io.mri.arrays import open_arrays
+from tfunroll.io.mri.hdf5 import open_hdf5
+from tfunroll.io.mri.paths import check_file, visible_files
+from tfunroll.io.mri.scan import NO_HINTS, Hints, Scan, finite
+from tfunroll.io.reporting import one_line_errors
+from tfunroll.types import Array
+
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".mrd", ".ismrmrd")
+NIFTI_SUFFIXES = (".nii", ".nii.gz")
+DICOM_SUFFIXES = (".dcm", ".ima")
+PICTURE_SUFFIXES = (".png", ".tif", ".tiff", ".jpg", ".jpeg", ".bmp", ".webp")
+ARRAY_READERS: dict[str, Callable[[Path], list[variables.Variable]]] = {
+    ".npy": variables.read_npy,
+    ".npz": variables.read_npz,
+    ".mat": variables.read_mat,
+    ".cfl": bart.read_cfl,
+    ".hdr": bart.read_cfl,
+} | dict.fromkeys(HDF5_SUFFIXES, variables.read_hdf5)
+SUFFIXES = (*ARRAY_READERS, *NIFTI_SUFFIXES, *DICOM_SUFFIXES, *PICTURE_SUFFIXES)
+
+_VENDOR_FILES = {
+    r".*\.dat": ("a Siemens raw (twix) file", "siemens_to_ismrmrd"),
+    r".*\.7|scanarchive.*\.h5": ("a GE P-file or ScanArchive", "ge_to_ismrmrd"),
+    r".*\.(raw|lab|sin|data|list|cpx)": ("a Philips raw file", "philips_to_ismrmrd"),
+    r"fid|ser|2dseq|acqp|method|rawdata\.job\d+": ("a Bruker file", "bruker_to_ismrmrd"),
+}
+_PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth")
 
 
-def open_scan(path: str | os.PathLike[str], hints: Hints = Hints()) -> Scan:  # noqa: B008
+def open_scan(path: str | os.PathLike[str], hints: Hints = NO_HINTS) -> Scan:
+    """Open a file, or a folder that holds one DICOM series, or raise InputError."""
     path = Path(path)
-    if path.suffix.lower() == ".npz":
-        with np.load(path) as archive:
-            array = archive[hints.variable or archive.files[0]]
-    elif path.suffix.lower() == ".npy":
-        array = np.load(path)
-    else:
-        array = read_image(path).pixels[..., 0]
-    if array.ndim not in (2, 3):
-        raise InputError(f"Cannot read {path}: it has {array.ndim} axes")
-    magnitude = np.abs(array)
-    is_image = hints.domain == "image" or magnitude.max() < 30 * magnitude.mean()
-    is_image = is_image or array.dtype.kind != "c"
-    stack = array.reshape(-1, 1, *array.shape[-2:])
-    stack = stack if is_image else stack.swapaxes(0, 1)
-    return Scan(stack.shape, stack.__getitem__, bool(is_image))
+    if suffix_of(path) in PICTURE_SUFFIXES:
+        return _open_picture(path)
+    with reading(path):
+        scan = _open(path, hints)
+
+    def guarded(read: Callable[[int], Array]) -> Callable[[int], Array]:
+        def read_or_refuse(index: int) -> Array:
+            with reading(path):
+                return finite(read(index))
+
+        return read_or_refuse
+
+    calibration = None if scan.calibration is None else guarded(scan.calibration)
+    return replace(scan, read=guarded(scan.read), calibration=calibration)
 
 
 def list_scans(folder: str | os.PathLike[str]) -> list[Path]:
-    suffixes = (".png", ".npy", ".npz")
-    return sorted(path for path in Path(folder).rglob("[!.]*") if path.suffix.lower() in suffixes)
+    """The MRI files in a folder and its subfolders, sorted, without the hidden ones."""
+    paths = [path for path in visible_files(Path(folder)) if _is_scan(path)]
+    if not paths:
+        raise InputError(f"Cannot read {folder}: it has no MRI files ({', '.join(SUFFIXES)})")
+    return paths
+
+
+def suffix_of(path: Path) -> str:
+    """In lower case, with .nii.gz as one."""
+    return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()
+
+
+def reading(path: Path) -> AbstractContextManager[None]:
+    return one_line_errors(f"Cannot read {path}", "it is damaged, truncated or unsupported")
+
+
+def _open(path: Path, hints: Hints) -> Scan:
+    if path.is_dir():
+        series = [each for each in visible_files(path) if images.is_dicom(each)]
+        if not series:
+            raise InputError("it is a folder without DICOM files")
+        return images.open_dicom(*series)
+    check_file(path)
+    _refuse_by_name(path)
+    suffix = suffix_of(path)
+    if suffix in HDF5_SUFFIXES:
+        return open_hdf5(path, hints)
+    if suffix in (".cfl", ".hdr"):
+        return bart.open_cfl(path, hints)
+    if suffix in ARRAY_READERS:
+        return open_arrays(ARRAY_READERS[suffix](path), hints)
+    if suffix in NIFTI_SUFFIXES:
+        return images.open_nifti(path)
+    if suffix in DICOM_SUFFIXES or images.is_dicom(path):
+        return images.open_dicom(path)
+    raise InputError(f"it is not DICOM, and its extension is not one of {', '.join(SUFFIXES)}")
+
+
+def _open_picture(path: Path) -> Scan:
+    picture = read_image(path)
+    with reading(path):
+        return images.picture_scan(picture)
+
+
+def _refuse_by_name(path: Path) -> None:
+    if suffix_of(path) in _PICKLE_SUFFIXES:
+        raise InputError("it is a pickle, which is never loaded; save the array as .npy")
+    for pattern, (kind, converter) in _VENDOR_FILES.items():
+        if re.fullmatch(pattern, path.name.lower()) and not images.is_dicom(path):
+            raise InputError(
+                f"it is named like {kind}, and vendors' raw formats are not supported; "
+                f"convert it to ISMRMRD with {converter}"
+            )
+
+
+def _is_scan(path: Path) -> bool:
+    if (suffix := suffix_of(path)) in SUFFIXES:
+        return suffix != ".hdr"
+    return os.access(path, os.R_OK) and images.is_dicom(path)

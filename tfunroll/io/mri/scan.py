@@ -1,42 +1,121 @@
 """One form for the contents of every MRI file."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 import numpy as np
 
+from tfunroll.errors import InputError
 from tfunroll.io.mri.fourier import to_images, to_kspace
+from tfunroll.io.picture import MAX_PIXELS
 from tfunroll.types import Array
+
+MAX_SIDE = 2048
+MAX_SLICE_SAMPLES = 1 << 26
+"""The limit on coils x rows x columns."""
+DOMAINS = ("kspace", "image")
+CENTRINGS = ("centred", "corner")
 
 
 @dataclass(frozen=True)
 class Hints:
-    """What the user knows about a file. Whatever is None is worked out from the data."""
+    """What the user knows about an array. Whatever is None is worked out from the data.
+
+    Axes are counted from 0, in the shape that NumPy, MATLAB or BART reports.
+    """
 
     variable: str | None = None
     domain: str | None = None
+    """"kspace" or "image"."""
     centring: str | None = None
+    """Where k-space has its zero frequency: "centred" or "corner"."""
     coil_axis: int | None = None
     slice_axis: int | None = None
+    image_origin: str | None = None
+    """The pixel that the transform took as its origin: "corner" for a plain `fft2(image)`."""
+
+    def __post_init__(self) -> None:
+        choices = {"domain": DOMAINS, "centring": CENTRINGS, "image_origin": CENTRINGS}
+        for name, allowed in choices.items():
+            if (value := getattr(self, name)) not in (None, *allowed):
+                raise InputError(f"{name} must be {' or '.join(allowed)}, not {value!r}")
+
+
+NO_HINTS = Hints()
 
 
 @dataclass(frozen=True, eq=False)
 class Scan:
+    """A file's slices, which are read on demand and from any thread."""
+
     shape: tuple[int, int, int, int]
-    """(slices, coils, rows, columns)"""
+    """(slices, coils, rows, columns)."""
     read: Callable[[int], Array] = field(repr=False)
+    """A slice in the domain in which it is stored: (coils, rows, columns), centred."""
     stored_as_image: bool
-    crop: tuple[int, int] | None = None
-    voxel_size: tuple[float, float, float] | None = None
     assumptions: tuple[str, ...] = ()
+    crop: tuple[int, int] | None = None
+    """The header's reconstruction size, if it is smaller than the encoded one."""
+    voxel_size: tuple[float, float, float] | None = None
+    """Millimetres from one row, column and slice to the next."""
+    affine: Array | None = field(default=None, repr=False)
+    """From (row, column, slice) to NIfTI's world coordinates."""
+    volumes: int = 1
+    """The slices are this many volumes in a row, such as echoes or repetitions."""
+    padding: Array | None = field(default=None, repr=False)
+    """(rows, columns): the zeros that the header places beyond the scan's resolution."""
+    calibration: Callable[[int], Array] | None = field(default=None, repr=False)
+    """The k-space of a slice's separate reference scan, for estimating coil sensitivities."""
+
+    def __post_init__(self) -> None:
+        check_shape(self.shape)
 
     def __len__(self) -> int:
         return self.shape[0]
 
     def kspace(self, index: int) -> Array:
-        values = np.array(self.read(index), np.complex64)
+        """complex64 (coils, rows, columns), centred, with missing samples exactly zero."""
+        values = self._stored(index)
         return to_kspace(values) if self.stored_as_image else values
 
     def images(self, index: int) -> Array:
-        values = np.array(self.read(index), np.complex64)
+        """complex64 (coils, rows, columns), not cropped."""
+        values = self._stored(index)
         return values if self.stored_as_image else to_images(values)
+
+    def _stored(self, index: int) -> Array:
+        return np.array(self.read(range(len(self))[index]), np.complex64, order="C")
+
+
+def check_shape(shape: tuple[int, int, int, int]) -> None:
+    slices, coils, rows, columns = shape
+    if 0 in shape:
+        raise InputError("it is empty")
+    if max(rows, columns) > MAX_SIDE:
+        raise InputError(f"it is too large: {rows}x{columns}, beyond {MAX_SIDE}x{MAX_SIDE}")
+    if math.prod(shape[1:]) > MAX_SLICE_SAMPLES:
+        raise InputError(
+            f"it is too large: {coils} coils of {rows}x{columns}, "
+            f"beyond {MAX_SLICE_SAMPLES:,} samples a slice"
+        )
+    if slices * rows * columns > MAX_PIXELS:
+        raise InputError(
+            f"it is too large: {slices:,} slices of {rows}x{columns}, beyond {MAX_PIXELS:,} voxels"
+        )
+
+
+def finite(values: Array) -> Array:
+    if not np.isfinite(values).all():
+        raise InputError("it has NaN or infinite values")
+    return values
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}" if count == 1 else f"{count} {noun}s"
+
+
+def voxel_size_of(*sizes: float) -> tuple[float, float, float] | None:
+    """None unless the header has the pixel's size. An unknown thickness becomes 1 mm."""
+    row, column, thickness = (float(size) if 0 < size < math.inf else 0 for size in sizes)
+    return (row, column, thickness or 1.0) if row and column else None
