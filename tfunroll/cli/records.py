@@ -26,8 +26,9 @@ def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
         return record
     risks = [each["risk"] for each in records]
     risk = risks[0] | {"reason": next((each["reason"] for each in risks if each["reason"]), None)}
-    for name, pool in {"measurement_rmse": _rms, "sigma": _rms, "rss": sum, "dof": sum}.items():
+    for name in ("measurement_rmse", "sigma", "rss", "dof"):
         values = [each[name] for each in risks]
+        pool = math.fsum if name in ("rss", "dof") else _rms
         risk[name] = None if None in values else pool(values)
     return record | {"risk": risk}
 

@@ -10,7 +10,16 @@ from tqdm import tqdm
 import tfunroll
 from tfunroll.cli.files import Job
 from tfunroll.cli.records import combined, record_of
-from tfunroll.io.mri import Hints, Scan, open_scan, open_sensitivities, read_mask, write_images
+from tfunroll.io.mri import (
+    Hints,
+    Scan,
+    open_scan,
+    open_sensitivities,
+    read_mask,
+    to_images,
+    to_kspace,
+    write_images,
+)
 from tfunroll.restore.sensitivities import estimate_sensitivities
 from tfunroll.restore.slices import Slice, read_slice
 from tfunroll.types import Array
@@ -45,17 +54,19 @@ class Request:
         records, rates = [], []
         for index in tqdm(range(len(scan)), unit="slice", leave=False, disable=None, delay=2):
             measured = read_slice(scan, index)
-            mask = _sampled(measured, scan, given_mask)
+            maps = given_maps(index) if given_maps else _calibrated(scan, index)
+            mask = _sampled(measured, given_mask)
             result = tfunroll.reconstruct_mri(
-                measured.kspace,
-                mask,
-                self.model,
-                sensitivities=given_maps(index) if given_maps else _calibrated(scan, index),
-                sigma=self.sigma,
+                measured.kspace, mask, self.model, sensitivities=maps, sigma=self.sigma
             )
-            images[index] = measured.cropped(result.image)
+            image, is_full = result.image, given_mask is None and measured.is_full
+            if is_full and not mask.all():
+                # Zero padding is not undersampling, so nothing may be made up there.
+                image = to_images(to_kspace(image) * mask)
+            images[index] = measured.cropped(image)
             records.append(record_of(result, self.risk))
-            rates += [mask.mean()] * bool(measured.kspace.any())
+            if measured.kspace.any():
+                rates.append(1 if is_full else mask.mean())
         write_images(job.output, images, scan)
         rate = float(np.mean(rates or 1))
         sampling = "fully sampled" if rate == 1 else f"{min(rate, 0.999):.1%} sampled"
@@ -68,16 +79,13 @@ class Request:
         } | combined(records)
 
 
-def _sampled(measured: Slice, scan: Scan, given: Array | None) -> Array:
-    """Zero padding is no reason to fill anything in, so a scan that lacks nothing else is full."""
-    mask = measured.mask | (not measured.kspace.any())
-    if given is not None:
-        mask = mask & given
-    return mask | True if scan.padding is not None and (mask | scan.padding).all() else mask
+def _sampled(measured: Slice, given: Array | None) -> Array:
+    present = measured.mask | (not measured.mask.any())  # A blank slice lacks nothing.
+    return present if given is None else present & given
 
 
 def _calibrated(scan: Scan, index: int) -> Array | None:
     if scan.calibration is None or scan.shape[1] == 1:
         return None
     reference = scan.calibration(index)
-    return estimate_sensitivities(reference, reference.any(axis=0))
+    return estimate_sensitivities(reference, Slice(reference).mask)

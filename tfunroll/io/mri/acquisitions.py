@@ -99,7 +99,7 @@ def open_ismrmrd(path: Path, group: Any) -> Scan:
         use = "used for the coil sensitivities only" if is_separate else "included"
         notes.append(f"calibration lines {use}")
     if not usable.all():
-        notes.append(f"{counted(np.count_nonzero(~usable), 'noise or auxiliary readout')} left out")
+        notes.append(f"{counted(int(np.sum(~usable)), 'noise or auxiliary readout')} left out")
     scan = Scan(
         (len(frames), *shape),
         read,

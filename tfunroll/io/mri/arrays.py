@@ -10,7 +10,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.mri.domains import is_encoded, normalised
 from tfunroll.io.mri.planes import Encoding, find_encoding, find_plane, is_kspace
 from tfunroll.io.mri.scan import NO_HINTS, Hints, Scan, counted
-from tfunroll.io.mri.stacks import PLANES, role_of
+from tfunroll.io.mri.stacks import compared, role_of
 from tfunroll.io.mri.variables import Index, Variable, choose, only, preferred
 from tfunroll.types import Array
 
@@ -27,8 +27,9 @@ def open_arrays(variables: list[Variable], hints: Hints) -> Scan:
     """Unless one is named, the scan is the file's only k-space, or else its only image."""
     if hints.variable is None:
         variables = preferred(
-            [each for each in variables if len(each.axes) > 1] or variables,
-            lambda each: len(each.axes) > 1 and sorted(each.shape)[-2] >= 8,
+            variables,
+            lambda each: len(each.axes) > 1,
+            lambda each: sum(size >= 8 for size in each.shape) > 1,
             lambda each: not _AUXILIARY_NAMES.search(each.name) and each.kind != "b",
             lambda each: not SENSITIVITY_NAMES.search(each.name),
             lambda each: _holds_kspace(each) != (hints.domain == "image"),
@@ -91,7 +92,11 @@ def as_complex(variable: Variable, hints: Hints = NO_HINTS) -> tuple[Variable, l
 
 def _holds_kspace(variable: Variable) -> bool:
     variable, _ = as_complex(variable)
-    return variable.kind == "c" and is_kspace(find_plane(variable, NO_HINTS)[1])
+    return (
+        variable.kind == "c"
+        and len(variable.axes) > 1
+        and is_kspace(find_plane(variable, NO_HINTS)[1])
+    )
 
 
 def _with_axes_from_zero(hints: Hints, shape: tuple[int, ...]) -> Hints:
@@ -142,13 +147,13 @@ def _role(
     middle = variable.spread(others, 1)
     role: str | None = "slice"
     if may_be_coils and variable.kind == "c" and size <= MAX_COILS:
-        start = max((size - PLANES) // 2, 0)
-        planes = normalised(variable.planes(plane, middle | {axis: slice(start, start + PLANES)}))
+        planes = normalised(variable.planes(plane, middle | {axis: compared(size)}))
         if _could_be_coils(planes, encoding):
             role = role_of(encoding.kspace(planes))
-    if role != "coil" and not encoding.is_image:
+    if not encoding.is_image:
         row = 0 if -2 in encoding.corner_axes else variable.shape[plane[0]] // 2
-        if is_encoded(normalised(variable.part(middle | {plane[0]: only(row)})), axis):
+        central_rows = normalised(variable.part(middle | {plane[0]: only(row)}))
+        if is_encoded(central_rows, axis, anywhere=role != "coil"):
             raise InputError(
                 f"{THREE_D} (if axis {axis} is not k-space, give --slice-axis or --coil-axis)"
             )

@@ -7,7 +7,8 @@ from tfunroll.io.mri.scan import finite
 from tfunroll.types import Array
 
 AIR = 0.08
-"""Lines with less than this share of other lines' energy pass outside the body."""
+"""Lines with less than this share of the peak's energy pass outside the body."""
+_NEARBY = np.array([-3, -2, 2, 3])
 
 
 def normalised(values: Array) -> Array:
@@ -43,16 +44,18 @@ def centring_along(kspace: Array, axis: int) -> str | None:
     return "corner" if min(peak, size - peak) <= reach else None
 
 
-def is_encoded(values: Array, axis: int) -> bool:
+def is_encoded(values: Array, axis: int, anywhere: bool) -> bool:
     """Whether energy falls off on both sides of a peak, as it does along an axis of k-space.
 
-    Compressed coils fall off too, but on one side only.
+    The peak is in the middle or at the start, unless it may be `anywhere`. Compressed coils fall
+    off from the start too, but on one side only.
     """
     energy = energy_along(values, axis)
-    size = len(energy)
-    energy = np.roll(energy, -energy.argmax())
-    far = energy[size // 4 + 1 : size - size // 4]
-    if size < 4 or far.mean() >= 0.05 * energy[0]:
+    size, peak = len(energy), int(energy.argmax())
+    if size < 4 or not (anywhere or peak in (0, size // 2)):
+        return False
+    energy = np.roll(energy, -peak)
+    if energy[size // 4 + 1 : size - size // 4].mean() >= 0.05 * energy[0]:
         return False
     weaker, stronger = sorted(energy[[1, -1]] + 1e-4 * energy[0])
     spread = _width(energy_along(to_images(values, (axis,)), axis))
@@ -64,13 +67,20 @@ def has_air(images: Array, axis: int) -> bool:
     return bool(energy.min() < AIR * energy.max())
 
 
-def image_origins(kspace: Array) -> list[str]:
-    """For rows and columns, "corner" if centred k-space gives an image with its halves swapped."""
+def swapped_axes(kspace: Array, axes: tuple[int, ...], evidence: float) -> tuple[int, ...]:
+    """Those of `axes` along which centred k-space gives an image with its halves swapped.
+
+    `evidence` is the score that it takes, over all axes, since a transform treats them alike.
+    """
+    if not kspace.any():
+        return ()
     blurred, sharp = (
         np.linalg.norm(to_images(each), axis=0) for each in (low_passed(kspace, 12), kspace)
     )
-    votes = [_origin_by_air(blurred, axis) or _origin_by_seam(sharp, axis) for axis in (0, 1)]
-    return [vote or other or "centred" for vote, other in zip(votes, votes[::-1], strict=True)]
+    scores = [_air_score(blurred, axis) + _seam_score(sharp, axis) for axis in axes]
+    if min(scores) < -3:
+        return tuple(axis for axis, score in zip(axes, scores, strict=True) if score > 4)
+    return axes if sum(scores) > evidence else ()
 
 
 def low_passed(kspace: Array, radius: int) -> Array:
@@ -87,15 +97,19 @@ def _width(energy: Array) -> float:
     return energy.sum() ** 2 / np.sum(energy**2) / len(energy)
 
 
-def _origin_by_air(image: Array, axis: int) -> str | None:
+def _air_score(image: Array, axis: int) -> float:
+    """A body is brighter in the middle of its image than at the edge, which scores below 0."""
     energy = energy_along(image, axis)
     edge, middle = energy[[0, len(energy) // 2]] + 0.01 * energy.max()
-    return "corner" if middle < AIR * edge else "centred" if edge < middle / 2 else None
+    return np.log2(edge / middle) if middle else 0
 
 
-def _origin_by_seam(image: Array, axis: int) -> str | None:
-    """A simulation from a picture that fills its frame has a jump where opposite borders meet."""
+def _seam_score(image: Array, axis: int) -> float:
+    """A picture that fills its frame jumps where its borders meet; at the edge scores below 0."""
     jumps = energy_along(image - np.roll(image, 1, axis), axis)
-    if jumps.max() < 5 * np.median(jumps):
-        return None
-    return {0: "centred", len(jumps) // 2: "corner"}.get(int(jumps.argmax()))
+    jumps += 0.2 * np.median(jumps) + 1e-12
+    edge, middle = (
+        np.clip(np.log2(jumps[at] / jumps.take(at + _NEARBY, mode="wrap").mean()) - 1.5, 0, 2)
+        for at in (0, len(jumps) // 2)
+    )
+    return 2 * (middle - edge)

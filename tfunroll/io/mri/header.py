@@ -13,8 +13,6 @@ from tfunroll.io.mri.arrays import THREE_D
 from tfunroll.io.mri.scan import Scan, voxel_size_of
 from tfunroll.types import Array
 
-_LINE_LIMITS = "encodingLimits/kspace_encoding_step_1"
-
 
 class Header:
     """The first encoding, whose x is the readout, along the rows, and whose y is the columns."""
@@ -43,16 +41,15 @@ class Header:
 
     @property
     def centre_line(self) -> int:
-        return int(self.number(f"{_LINE_LIMITS}/center"))
+        return int(self.number("encodingLimits/kspace_encoding_step_1/center"))
 
     def describe(self, scan: Scan) -> Scan:
-        """`scan` with the header's crop, voxel size and zero padding."""
+        """`scan` with the header's crop and voxel size."""
         sizes = zip("xy", scan.shape[2:], self.matrix("reconSpace"), strict=True)
         pitches = [self._pitch(*each) for each in sizes]
         return replace(
             with_crop(scan, self.matrix("reconSpace")),
             voxel_size=voxel_size_of(*pitches, self.number("reconSpace/fieldOfView_mm/z")),
-            padding=self._padding(*scan.shape[2:]),
         )
 
     def _pitch(self, axis: str, size: int, wanted: int) -> float:
@@ -60,19 +57,6 @@ class Header:
         stated = self.number(f"reconSpace/fieldOfView_mm/{axis}") / (wanted or size)
         # Where the scanner would interpolate, the pixels here are larger than those it states.
         return encoded if encoded > 1.02 * stated else stated
-
-    def _padding(self, rows: int, columns: int) -> Array | None:
-        """Lines that are further from the centre than any on either side of the encoding."""
-        first, last = (self.number(f"{_LINE_LIMITS}/{end}") for end in ("minimum", "maximum"))
-        if not first < self.centre_line < last:
-            return None
-        before, after = self.centre_line - first, last - self.centre_line
-        # A partial Fourier scan lacks lines on one side, and those count as missing.
-        if abs(before - after) > 2:
-            before = after = max(before, after)
-        lines = np.arange(columns) - columns // 2
-        beyond = (lines < -before) | (lines > after)
-        return np.broadcast_to(beyond, (rows, columns)) if beyond.any() else None
 
 
 def with_crop(scan: Scan, wanted: tuple[int, ...]) -> Scan:

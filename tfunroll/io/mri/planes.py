@@ -10,8 +10,8 @@ from tfunroll.io.mri.domains import (
     centring_along,
     domain_along,
     has_air,
-    image_origins,
     normalised,
+    swapped_axes,
 )
 from tfunroll.io.mri.fourier import PLANE, to_kspace
 from tfunroll.io.mri.scan import Hints, check_shape
@@ -59,6 +59,8 @@ class Encoding:
 def find_plane(variable: Variable, hints: Hints) -> tuple[tuple[int, int], Array]:
     """The axes of rows and columns, and a few normalised planes from across the array."""
     pairs = _candidates(variable, hints)
+    coils = 1 if hints.coil_axis is None else variable.shape[hints.coil_axis]
+    check_shape((1, coils, variable.shape[pairs[0][0]], variable.shape[pairs[0][1]]))
     first = _sample(variable, pairs[0])
     if hints.domain != "image" and variable.kind == "c" and len(pairs) > 1:
         for pair in pairs:
@@ -74,7 +76,7 @@ def is_kspace(planes: Array) -> bool:
 
 def find_encoding(planes: Array, is_complex: bool, hints: Hints, usual: Hints) -> Encoding:
     image_axes = _image_axes(planes, is_complex, hints, usual)
-    encoded = [axis for axis in PLANE if axis not in image_axes]
+    encoded = tuple(axis for axis in PLANE if axis not in image_axes)
     if not encoded:
         return Encoding(image_axes)
     centrings = {a: hints.centring or centring_along(planes, a) or usual.centring for a in encoded}
@@ -84,9 +86,12 @@ def find_encoding(planes: Array, is_complex: bool, hints: Hints, usual: Hints) -
             "give --centring centred or --centring corner"
         )
     encoding = Encoding(image_axes, tuple(a for a in encoded if centrings[a] == "corner"))
-    given = hints.image_origin
-    origins = [given, given] if given else image_origins(encoding.kspace(planes))
-    return replace(encoding, corner_origin_axes=tuple(a for a in encoded if origins[a] == "corner"))
+    if hints.image_origin:
+        return replace(encoding, corner_origin_axes=encoded * (hints.image_origin == "corner"))
+    # K-space that was never shifted most likely comes from an image that was not shifted either.
+    evidence = 1 if encoding.corner_axes else 3
+    swapped = swapped_axes(encoding.kspace(planes), encoded, evidence)
+    return replace(encoding, corner_origin_axes=swapped)
 
 
 def _image_axes(planes: Array, is_complex: bool, hints: Hints, usual: Hints) -> tuple[int, ...]:

@@ -63,8 +63,6 @@ class Scan:
     """From (row, column, slice) to NIfTI's world coordinates."""
     volumes: int = 1
     """The slices are this many volumes in a row, such as echoes or repetitions."""
-    padding: Array | None = field(default=None, repr=False)
-    """(rows, columns): the zeros that the header places beyond the scan's resolution."""
     calibration: Callable[[int], Array] | None = field(default=None, repr=False)
     """The k-space of a slice's separate reference scan, for estimating coil sensitivities."""
 

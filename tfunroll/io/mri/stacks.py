@@ -7,9 +7,14 @@ from tfunroll.io.mri.domains import low_passed
 from tfunroll.io.mri.fourier import to_images
 from tfunroll.types import Array
 
-PLANES = 4
-"""How many neighbouring planes are compared."""
 _RADIUS = 16
+
+
+def compared(size: int) -> slice:
+    """Four planes from the middle. In a large array of coils, direct neighbours are too alike."""
+    step = 1 if size < 12 else 2
+    start = max((size - 4 * step) // 2, 0)
+    return slice(start, start + 4 * step, step)
 
 
 def role_of(kspace: Array) -> str | None:
@@ -33,12 +38,15 @@ def role_of(kspace: Array) -> str | None:
     by_scaling, by_convolution = _unexplained(patches[..., 4:5]), _unexplained(patches)
     if by_scaling < 1e-8:
         return None  # Copies of one plane could be either.
-    shading, convolution_helps = _shading_difference(centre), by_convolution < 0.65 * by_scaling
-    if convolution_helps and shading > 0.25 * by_convolution + 0.003:
+    shading, ratio = _shading_difference(centre), by_convolution / by_scaling
+    # A small calibration region shows so little detail that unlike slices pass for shading.
+    margin = 0.25 + by_convolution if patches.shape[1] >= 200 else 2
+    if ratio < 0.65 and shading > 0.003 + margin * by_convolution:
         return "coil"
-    if shading < 0.1 * by_convolution + 0.001 and (by_convolution > 0.04 or not convolution_helps):
-        return "slice"
-    return None
+    # Slices that differ in phase gain from a convolution too, but then their shading must agree.
+    if ratio > 0.55:
+        return "slice" if shading < 0.001 + 0.15 * by_convolution else None
+    return "slice" if by_convolution > 0.04 and shading < 0.04 * by_convolution else None
 
 
 def _unexplained(patches: Array) -> float:

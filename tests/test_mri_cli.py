@@ -1,0 +1,154 @@
+import json
+from dataclasses import replace
+from pathlib import Path
+
+import h5py
+import keras
+import nibabel
+import numpy as np
+import pytest
+import scipy.io
+import skimage.data
+from click.testing import CliRunner
+
+import tfunroll
+from tfunroll.cli import main
+from tfunroll.io.mri import open_scan, to_images, to_kspace
+from tfunroll.models.card import Card
+from tfunroll.models.folder import save_model
+from tfunroll.models.presets import ARCHITECTURES
+from tfunroll.models.unrolled import UnrolledNetwork
+
+Y, X = np.mgrid[-1:1:50j, -1:1:50j]
+IMAGE = skimage.data.shepp_logan_phantom()[::8, ::8] * np.exp(0.5j * X)
+MAPS = np.exp((1 + 1j) * np.array([X, Y, -X, -Y]))
+MAPS /= np.linalg.norm(MAPS, axis=0)
+KSPACE = to_kspace(IMAGE)
+LINES = (np.arange(50) % 2 == 0) | (abs(np.arange(50) - 25) < 7)
+HEADER = """<ismrmrdHeader><subjectInformation><patientName>Doe^Jane</patientName>
+</subjectInformation><encoding><reconSpace><matrixSize><x>30</x><y>40</y></matrixSize>
+<fieldOfView_mm><x>15</x><y>30</y><z>3</z></fieldOfView_mm></reconSpace>
+</encoding></ismrmrdHeader>"""
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """Small and untrained: these tests are about files."""
+    keras.utils.set_random_seed(0)
+    folder = tmp_path_factory.mktemp("mri")
+    network = UnrolledNetwork(replace(ARCHITECTURES["mri"]["fast"], width=4, iterations=1))
+    save_model(network, Card("mri", {}, {}, {}), folder)
+    return str(folder)
+
+
+@pytest.fixture
+def run(model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    np.save("in.npy", 1e-6 * KSPACE * LINES)
+
+    def invoke(*arguments):
+        arguments = ["mri", "--model", model, *map(str, arguments)]
+        return CliRunner().invoke(main, arguments, catch_exceptions=False)
+
+    return invoke
+
+
+def test_it_gives_what_python_gives_and_says_what_it_assumed(run, model):
+    printed = run("in.npy", "-o", "out.npy").stdout
+    assert f"read as: centred k-space, {LINES.mean():.1%} sampled" in printed
+    expected = tfunroll.reconstruct_mri(np.load("in.npy"), model=model)
+    np.testing.assert_array_equal(np.load("out.npy"), expected.image)
+
+
+def test_a_volumes_figures_pool_its_slices(run, model):
+    volume = np.array([KSPACE, 0 * KSPACE, 3 * KSPACE]) * LINES
+    np.save("volume.npy", volume)
+    record = json.loads(run("volume.npy", "-o", "out.npy", "--slice-axis", 0, "--json").stdout)
+    first = tfunroll.reconstruct_mri(volume[0], model=model)
+    assert (record["shape"], record["sampled"]) == ([3, 50, 50], pytest.approx(LINES.mean()))
+    assert record["sigma"] == pytest.approx(first.sigma * np.sqrt(5), rel=1e-4)
+    assert record["risk"]["dof"] == 2 * 50 * LINES.sum()
+    assert not np.load("out.npy")[1].any()
+
+
+def test_a_padded_fastmri_file_comes_back_plain_cropped_and_anonymous(run):
+    kspace = np.array([KSPACE, 2 * KSPACE], np.complex64)
+    kspace[..., :3] = kspace[..., -3:] = 0
+    with h5py.File("knee.h5", "w") as file:
+        file["kspace"], file["ismrmrd_header"] = kspace, HEADER
+        file.attrs["patient_id"] = "Doe^Jane"
+    printed = run("knee.h5", "-o", "out.nii", "--json", "--no-risk").output
+    assert "fully sampled" in printed and "risk" not in printed
+    assert "Jane" not in printed + Path("out.nii").read_text("latin-1")
+    nifti, expected = nibabel.load("out.nii"), abs(to_images(kspace))[:, 10:40, 5:45]
+    assert nifti.header.get_zooms() == (0.5, 0.75, 3)
+    np.testing.assert_allclose(nifti.dataobj, expected.transpose(1, 2, 0), atol=1e-5)
+
+
+def test_a_mask_and_sensitivities_from_the_input_itself(run, model):
+    kspace = to_kspace(IMAGE * MAPS)
+    stored = {"k": np.moveaxis(kspace, 0, -1), "S": np.moveaxis(MAPS, 0, -1), "M": LINES}
+    scipy.io.savemat("all.mat", stored)
+    options = ["--mask-variable", "M", "--sensitivities-variable", "S"]
+    assert "4 coils on axis 2" in run("all.mat", "-o", "out.cfl", *options).stdout
+    expected = tfunroll.reconstruct_mri(kspace, LINES, model, sensitivities=MAPS).image
+    np.testing.assert_allclose(open_scan("out.cfl").images(0)[0], expected, atol=1e-5)
+
+
+def test_an_image_is_unchanged_unless_a_mask_undersamples_it(run, model):
+    np.save("image.npy", IMAGE)
+    np.save("mask.npy", np.fft.ifftshift(LINES))
+    run("image.npy", "-o", "same.npy")
+    np.testing.assert_allclose(np.load("same.npy"), IMAGE, atol=1e-5)
+    run("image.npy", "-o", "masked.npy", "--mask", "mask.npy")
+    expected = tfunroll.reconstruct_mri(KSPACE, LINES, model).image
+    np.testing.assert_allclose(np.load("masked.npy"), expected, atol=1e-4)
+
+
+def test_a_folder_is_finished_despite_a_bad_file_and_no_names_collide(run):
+    Path("scans/sub").mkdir(parents=True)
+    for name in ("a", "sub/膝 1"):
+        np.save(f"scans/{name}.npy", KSPACE)
+    np.savez("scans/a.npz", KSPACE)
+    np.save("scans/mask.npy", LINES)
+    Path("scans/bad.h5").write_text("not HDF5")
+    Path("scans/notes.txt").write_text("stray")
+    result = run("scans", "-o", "scans/out", "--format", "png", "--mask", "scans/mask.npy")
+    assert result.exit_code == 1 and "bad.h5" in result.stderr and "1 of 4" in result.stderr
+    written = {path.relative_to("scans/out").as_posix() for path in Path("scans/out").rglob("*.*")}
+    assert written == {"a.npy.png", "a.npz.png", "sub/膝 1.png"}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("in.npy -o in.npy --overwrite", "is an input"),
+        ("pair.hdr -o pair.cfl --overwrite", "is an input"),
+        ("in.npy -o pair.cfl --mask pair.hdr --overwrite", "is an input"),
+        ("in.npy -o lone.cfl", "lone.hdr exists"),
+        ("in.npy -o out.jpg", "extension"),
+        ("in.npy -o in.npy/out.npy", "not a writable folder"),
+        ("in.npy -o out.npy --format png", "contradicts"),
+        ("in.npy -o out.npy --mask missing.npy", "no such file"),
+        ("in.npy -o out.npy --coil-axis 5", "no axis 5"),
+        ("in.npy -o out.npy --sigma -1", "sigma"),
+        ("in.npy -o out.npy --model denoise", "trained to"),
+        (". -o out.nii", "without DICOM files"),
+    ],
+)
+def test_bad_requests_end_in_one_line_and_change_nothing(run, arguments, cause):
+    KSPACE.astype(np.complex64).tofile("pair.cfl")
+    for name in ("pair.hdr", "lone.hdr"):
+        Path(name).write_text("# Dimensions\n50 50\n")
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    result = run(*arguments.split())
+    assert result.exit_code == 1 and cause in result.stderr and result.stderr.count("\n") == 1
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def test_real_files(run, data):
+    original = data / "mri/original"
+    assert "55.5% sampled" in run(original / "grappa2_1rep.h5", "-o", "phantom.nii.gz").stdout
+    assert nibabel.load("phantom.nii.gz").header.get_zooms() == (1, 1, 5)
+    run(original / "dicom", "-o", "series.nii.gz")
+    assert nibabel.load("series.nii.gz").shape == (384, 274, 3)
