@@ -6,6 +6,11 @@ from click.testing import CliRunner
 
 import tfunroll
 from serving.export import main
+from tfunroll.io.mri import to_kspace
+from tfunroll.restore.slices import as_channels, as_complex
+from tfunroll.simulate.masks import as_mask
+from tfunroll.simulate.phantoms import phantom
+from tfunroll.simulate.scanner import random_coils
 
 
 @pytest.fixture(scope="module")
@@ -72,6 +77,24 @@ def test_upscaling_has_a_signature_for_each_factor(folder, astronaut):
     ]:
         expected = tfunroll.upscale(small, factor, downsampling=method).image
         np.testing.assert_allclose(call(name, image=[small], sigma=[-1])[0], expected, atol=0.1)
+
+
+def test_mri_takes_one_coil_or_several(folder, rng):
+    call = signatures(folder, "mri")
+    for coils, sides in [(1, (40, 33)), (1, (17, 19)), (3, (30, 41))]:
+        maps, mask = random_coils(coils, sides, rng), as_mask("poisson:40", sides, rng)
+        kspace = 1e-6 * to_kspace(maps * phantom(41, rng)[: sides[0], : sides[1]])
+        name, given = (
+            ("multicoil", {"sensitivities": maps}) if coils > 1 else ("serving_default", {})
+        )
+        inputs = {
+            key: [as_channels(x.squeeze())] * 2 for key, x in (given | {"kspace": kspace}).items()
+        }
+        served = call(name, mask=[mask] * 2, sigma=[-1, 2e-8], **inputs)
+        expected = [tfunroll.reconstruct_mri(kspace, mask, sigma=s, **given) for s in (None, 2e-8)]
+        np.testing.assert_allclose(as_complex(served), [x.image for x in expected], atol=1e-10)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="mask must be"):
+        call(name, mask=[mask.T] * 2, sigma=[-1, -1], **inputs)
 
 
 @pytest.mark.parametrize(

@@ -20,9 +20,11 @@ from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import (
     CircularBlur,
     Downsampling,
+    Fourier,
     Identity,
     OpenBlur,
     Operator,
+    Sense,
     adjoint_error,
     check_adjoint,
 )
@@ -45,19 +47,24 @@ class Differences(Operator):
 class Case(NamedTuple):
     operator: Operator
     reference: Callable
-    """Φ on one (height, width) array."""
+    """Φ on one (height, width, 2) array."""
     image_sides: Callable = lambda height, width: (height, width)
     """From the sides of the measurement."""
 
 
+def each_channel(function):
+    return lambda image: np.dstack([function(plane) for plane in np.moveaxis(image, -1, 0)])
+
+
 def circular(kernel):
-    return Case(CircularBlur(kernel), lambda x: scipy.ndimage.convolve(x, kernel, mode="wrap"))
+    wrapped = each_channel(lambda x: scipy.ndimage.convolve(x, kernel, mode="wrap"))
+    return Case(CircularBlur(kernel), wrapped)
 
 
 def open_(kernel):
     return Case(
         OpenBlur(kernel),
-        lambda x: scipy.signal.convolve2d(x, kernel, "valid"),
+        each_channel(lambda x: scipy.signal.convolve2d(x, kernel, "valid")),
         lambda *sides: tuple(np.add(sides, kernel.shape) - 1),
     )
 
@@ -70,7 +77,49 @@ def shrinking(factor, box):
         method = Image.Resampling.BOX if box else Image.Resampling.BICUBIC
         return np.asarray(Image.fromarray(padded).resize(size, method))[2:-2, 2:-2]
 
-    return Case(Downsampling(factor, box), pillow, lambda h, w: (factor * h, factor * w))
+    return Case(
+        Downsampling(factor, box), each_channel(pillow), lambda h, w: (factor * h, factor * w)
+    )
+
+
+def mask_of(rows, columns, xp=np):
+    return xp.not_equal((3 * xp.arange(rows)[:, None] + xp.arange(columns)) % 4, 1)
+
+
+def maps_of(rows, columns, xp=np):
+    index = xp.arange(3 * rows * columns * 2, dtype="float32")
+    return xp.reshape(xp.sin(index) / 2, (3, rows, columns, 2))
+
+
+class Sampled(Operator):
+    """`Fourier` or `Sense`, with a mask and sensitivities for whatever size comes."""
+
+    def __init__(self, coils):
+        self.coils = coils
+
+    def at(self, values):
+        sides = ops.shape(values)[-3:-1]
+        mask = mask_of(*sides, ops)
+        return Sense(mask, maps_of(*sides, ops)[None]) if self.coils else Fourier(mask)
+
+    def forward(self, image):
+        return self.at(image).forward(image)
+
+    def adjoint(self, measurement):
+        return self.at(measurement).adjoint(measurement)
+
+    def solve(self, measurement, prior, weight):
+        return self.at(prior).solve(measurement, prior, weight)
+
+
+def sampling(coils):
+    def numpy(image):
+        seen = image @ [1, 1j] * (maps_of(*image.shape[:2]) @ [1, 1j] if coils else 1)
+        spectrum = np.fft.fft2(np.fft.ifftshift(seen, (-2, -1)), norm="ortho")
+        kspace = np.fft.fftshift(spectrum, (-2, -1)) * mask_of(*image.shape[:2])
+        return np.stack([kspace.real, kspace.imag], axis=-1)
+
+    return Case(Sampled(coils), numpy)
 
 
 CASES = {
@@ -86,6 +135,8 @@ CASES = {
     "bicubic 4": shrinking(4, box=False),
     "box 3": shrinking(3, box=True),
     "box 4": shrinking(4, box=True),
+    "fourier": sampling(coils=False),
+    "sense": sampling(coils=True),
 }
 
 
@@ -96,18 +147,18 @@ def case(request):
 
 def problem(case, rng, sides=(5, 3)):
     """A batch of two-channel measurements and priors."""
-    shapes = sides, case.image_sides(*sides)
-    return [rng.normal(size=(2, *shape, 2)).astype(np.float32) for shape in shapes]
+    image = np.zeros((*case.image_sides(*sides), 2))
+    shapes = case.reference(image).shape, image.shape
+    return [rng.normal(size=(2, *shape)).astype(np.float32) for shape in shapes]
 
 
 def dense(case, image):
-    basis = np.eye(image[0, ..., 0].size).reshape(-1, *image.shape[1:3])
+    basis = np.eye(image[0].size).reshape(-1, *image.shape[1:])
     return np.array([case.reference(each).ravel() for each in basis]).T
 
 
 def apply(matrix, images, like):
-    flat = images.reshape(len(images), -1, images.shape[-1])
-    return np.reshape(matrix @ flat, like.shape)
+    return np.reshape(images.reshape(len(images), -1) @ matrix.T, like.shape)
 
 
 def dense_solve(case, y, x, weight):
@@ -120,7 +171,7 @@ def dense_solve(case, y, x, weight):
 def test_forward_is_the_reference_and_adjoint_its_transpose(case, sides, rng):
     y, x = problem(case, rng, sides)
     result = case.operator.forward(tf.constant(x))
-    np.testing.assert_allclose(result[1, ..., 1], case.reference(x[1, ..., 1]), atol=1e-5)
+    np.testing.assert_allclose(result[1], case.reference(x[1]), atol=1e-5)
     assert adjoint_error(case.operator, x.shape) < 1e-5
     assert case.operator.start(tf.constant(y)).shape == x.shape
 
@@ -165,7 +216,7 @@ def test_a_saved_graph_solves_at_any_size(case, rng, tmp_path):
     module = tf.Module()
     module.solve = tf.function(
         lambda y, x: case.operator.solve(y, x, 0.3),
-        [tf.TensorSpec((None, None, None, 2))] * 2,
+        [tf.TensorSpec([None] * (each.ndim - 1) + [2]) for each in problem(case, rng)],
         autograph=False,
     )
     tf.saved_model.save(module, str(tmp_path))
@@ -184,7 +235,7 @@ def saved(tmp_path_factory):
 
 
 def test_a_saved_model_restores_alike_in_any_units(case, saved, rng):
-    y = problem(case, rng)[0][0, ..., 0]
+    y = problem(case, rng)[0][0]
     expected = tfunroll.reconstruct(y, case.operator, saved, sigma=0.1).image
     loaded = tfunroll.reconstruct(1e-7 * y, case.operator, saved.folder, sigma=1e-8).image
     np.testing.assert_allclose(loaded * 1e7, expected, atol=5e-3)
@@ -196,9 +247,7 @@ def test_each_image_of_a_batch_may_have_its_own_kernel(rng):
     for image, kernel, result in zip(
         images, kernels, CircularBlur(kernels).forward(images), strict=True
     ):
-        np.testing.assert_allclose(
-            result[..., 0], circular(kernel).reference(image[..., 0]), atol=1e-5
-        )
+        np.testing.assert_allclose(result, circular(kernel).reference(image), atol=1e-5)
 
 
 @pytest.mark.parametrize(

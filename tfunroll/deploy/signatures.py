@@ -5,6 +5,8 @@ from functools import partial
 
 import tensorflow as tf
 
+from tfunroll.deploy.batches import SIGMA, Signatures, each_request
+from tfunroll.deploy.mri import mri_signatures
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
 from tfunroll.io.planes import MAX_CHANNELS, channel_groups
@@ -17,10 +19,7 @@ from tfunroll.risk.clipping import clipping_bounds, undo_clipping
 from tfunroll.risk.measurement_noise import sigma_after_blur, sigma_after_shrinking
 from tfunroll.types import Tensor
 
-Signatures = dict[str, tf.types.experimental.PolymorphicFunction]
-
 IMAGE = tf.TensorSpec((None, None, None, None), name="image")
-SIGMA = tf.TensorSpec((None,), name="sigma")
 KERNEL = tf.TensorSpec((None, None, None), name="kernel")
 
 
@@ -98,6 +97,7 @@ SIGNATURES = {
     "denoise": denoise_signatures,
     "deblur": deblur_signatures,
     "upscale": upscale_signatures,
+    "mri": mri_signatures,
 }
 
 
@@ -123,27 +123,11 @@ def _any_channels(restore: Callable[..., Tensor], *specs: tf.TensorSpec) -> Call
 
 
 def _each_image(
-    restore: Callable[..., Tensor],
-    checks: dict[str, Tensor],
-    image: Tensor,
-    sigma: Tensor,
-    *others: Tensor,
+    restore: Callable[..., Tensor], checks: dict[str, Tensor], image: Tensor, *others: Tensor
 ) -> dict[str, Tensor]:
-    """Restore a batch, or fail with the message of a check that does not hold."""
     checks = checks | {
         f"image must have 1 to {MAX_CHANNELS} channels": tf.shape(image)[-1] <= MAX_CHANNELS,
         "image is empty": tf.size(image) > 0,
         "image has NaN or infinite pixels": tf.math.is_finite(image),
-        "sigma must be finite": tf.math.is_finite(sigma),
-        "sigma needs one value per image": tf.size(sigma) == tf.shape(image)[0],
     }
-    asserts = [tf.debugging.Assert(tf.reduce_all(holds), [why]) for why, holds in checks.items()]
-    with tf.control_dependencies(asserts):
-        batch = [tf.identity(each) for each in (image, sigma, *others)]
-    restored = tf.map_fn(
-        lambda arguments: restore(*arguments),
-        batch,
-        fn_output_signature=tf.TensorSpec((None, None, None)),
-        infer_shape=False,
-    )
-    return {"image": restored}
+    return each_request(restore, checks, image, *others)

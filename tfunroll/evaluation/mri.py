@@ -22,9 +22,7 @@ def mri_trials(
     rng = np.random.default_rng(seed)
     for full in slices:
         if not full.is_full:
-            raise InputError(
-                "the k-space is undersampled, so there is no truth to score by"
-            )
+            raise InputError("the k-space is undersampled, so there is no truth to score by")
         if not (truth := full.plain).any():
             continue
         peak, shape = _peak(truth), full.kspace.shape

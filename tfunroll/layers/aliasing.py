@@ -7,7 +7,7 @@ from keras import ops
 
 from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
 from tfunroll.layers.precision import hidden_policy
-from tfunroll.operators.complex import Complex
+from tfunroll.operators.complex import Complex, interleaved
 from tfunroll.types import Shape, Tensor
 
 GRID = 4
@@ -55,7 +55,7 @@ class DealiasingProx(keras.layers.Layer):
         features, phase = (None, _smooth_phase(image)) if memory is None else memory
         turn = Complex.from_channels(phase)
         planes = [Complex.from_channels(each) * turn.conjugate for each in (image, 4 * change)]
-        inputs = ops.stack([part for z in planes for part in (z.real, z.imaginary)], axis=-1)
+        inputs = interleaved([part for z in planes for part in (z.real, z.imaginary)])
         _, height, width, _ = ops.shape(image)
         inputs = ops.pad(inputs, [(0, 0), (0, -height % GRID), (0, -width % GRID), (0, 0)])
 

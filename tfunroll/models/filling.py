@@ -34,3 +34,24 @@ def fill_in(
     variance = ops.reshape(ops.square(sigma), ops.shape(energy))
     noise = variance * ops.sum(sampled, axes, keepdims=True) / 2
     return estimate, residual * ops.relu(1 - ops.divide_no_nan(noise, energy))
+
+
+def reconstruct_slice(
+    network: UnrolledNetwork, kspace: Tensor, mask: Tensor, sigma: Tensor, maps: Tensor = None
+) -> tuple[Tensor, Tensor]:
+    """One image, and its k-space where that is sampled. Complex values are two channels."""
+    kspace = kspace * ops.cast(mask, "float32")[..., None]
+    # Single precision cannot square the values of every scanner.
+    scale, gain = _peak(kspace), 1.0
+    if maps is not None:
+        gain = _peak(maps)
+        gain *= ops.sqrt(ops.max(ops.sum(ops.square(maps / gain), axis=(0, 3))))
+        maps = ops.divide_no_nan(maps, gain)[None]
+    operator = sampling(mask, maps)
+    estimate, correction = fill_in(network, operator, kspace[None] / scale, sigma[None] / scale)
+    image = operator.completed(estimate, correction)[0] * ops.divide_no_nan(scale, gain)
+    return image, (operator.forward(estimate) + correction)[0] * scale
+
+
+def _peak(values: Tensor) -> Tensor:
+    return ops.maximum(ops.max(ops.abs(values)), 1e-30)

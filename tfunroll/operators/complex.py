@@ -20,7 +20,7 @@ class Complex:
 
     @property
     def channels(self) -> Tensor:
-        return ops.stack([self.real, self.imaginary], axis=-1)
+        return interleaved([self.real, self.imaginary])
 
     @property
     def power(self) -> Tensor:
@@ -51,3 +51,8 @@ class Complex:
         parts = ops.ifft2((spectrum.real, spectrum.imaginary))
         # The transforms forget what is known about the shape, which loops and layers need.
         return type(self)(*(ops.reshape(part, ops.shape(self.real)) for part in parts))
+
+
+def interleaved(planes: list[Tensor]) -> Tensor:
+    """`ops.stack(planes, axis=-1)`, which is three times slower."""
+    return ops.moveaxis(ops.stack(planes), 0, -1)

@@ -3,7 +3,7 @@
 from keras import ops
 
 from tfunroll.operators.base import Operator
-from tfunroll.operators.complex import Complex
+from tfunroll.operators.complex import Complex, interleaved
 from tfunroll.types import Tensor
 
 
@@ -44,7 +44,7 @@ def centred_dft(values: Tensor, inverse: bool = False) -> Tensor:
     rows, columns = ops.shape(values)[-3:-1]
     root = ops.sqrt(ops.cast(rows * columns, "float32"))
     centred = [ops.roll(part, (rows // 2, columns // 2), (-2, -1)) for part in parts]
-    return ops.reshape(ops.stack(centred, -1), ops.shape(values)) * (root if inverse else 1 / root)
+    return ops.reshape(interleaved(centred), ops.shape(values)) * (root if inverse else 1 / root)
 
 
 def uncentred(values: Tensor) -> Tensor:

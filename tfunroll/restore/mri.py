@@ -10,12 +10,12 @@ import tensorflow as tf
 from tfunroll.errors import InputError
 from tfunroll.io.mri import to_images
 from tfunroll.io.planes import check_sigma
-from tfunroll.models.filling import fill_in, sampling
+from tfunroll.models.filling import reconstruct_slice
 from tfunroll.models.folder import Model, model_for
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.restore.result import Result
 from tfunroll.restore.sensitivities import estimate_sensitivities
-from tfunroll.restore.slices import as_channels, as_coils, as_complex
+from tfunroll.restore.slices import Slice, as_channels, as_coils, as_complex
 from tfunroll.risk.kspace import kspace_noise, risk_of_denoised, risk_of_kept
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.report import Risk
@@ -44,24 +44,19 @@ def reconstruct_mri(
     coils = as_coils(kspace, "the k-space")
     check_sigma(sigma)
     network = model_for("mri", model)
-    sampled = coils.any(axis=0) if mask is None else _checked_mask(mask, coils)
+    sampled = _found_mask(coils) if mask is None else _checked_mask(mask, coils)
     coils *= sampled
     if not coils.any():
         blank = Risk(rss=0.0, reason="the slice is blank")
         return Result(coils[0], sigma or 0.0, (), lambda: blank)
     _check_centred(coils, sampled)
-
-    # Single precision cannot square the values of every scanner.
-    scale = float(np.abs(coils).max())
-    maps = _sensitivities(sensitivities, coils / scale, sampled)
-    gain = 1.0 if maps is None else float(np.linalg.norm(maps.astype(complex), axis=0).max())
-    others = [] if maps is None else [as_channels(maps / gain)]
+    maps = _sensitivities(sensitivities, coils, sampled)
+    others = [] if maps is None else [as_channels(maps)]
 
     def run(values: Array) -> tuple[Array, Array]:
-        measured = as_channels((values[0] if maps is None else values) / scale)
-        results = _compiled(network, bool(others))(measured, sampled, (sigma or 0) / scale, *others)
-        image, predicted = map(as_complex, results)
-        return image * (scale / gain), predicted.reshape(coils.shape) * scale
+        measured = as_channels(values[0] if maps is None else values)
+        image, predicted = _compiled(network, bool(others))(measured, sampled, sigma or 0, *others)
+        return as_complex(image), as_complex(predicted).reshape(coils.shape)
 
     plain = maps is None and not sigma and sampled.all()
     image = to_images(coils)[0] if plain else run(coils)[0]
@@ -83,20 +78,17 @@ def reconstruct_mri(
     return Result(image, noise.sigma, (noise,), assess)
 
 
-def reconstruct_slice(
-    network: UnrolledNetwork, kspace: Tensor, mask: Tensor, sigma: Tensor, maps: Tensor = None
-) -> tuple[Tensor, Tensor]:
-    """The image, and its k-space where that is sampled. Complex values are two channels."""
-    operator = sampling(mask, None if maps is None else maps[None])
-    estimate, correction = fill_in(network, operator, kspace[None], sigma[None])
-    return operator.completed(estimate, correction)[0], (operator.forward(estimate) + correction)[0]
-
-
 @functools.lru_cache(maxsize=4)
 def _compiled(network: UnrolledNetwork, multicoil: bool) -> Callable[..., tuple[Tensor, Tensor]]:
     kspace = tf.TensorSpec([None] * (2 + multicoil) + [2])
     specs = [kspace, tf.TensorSpec((None, None), tf.bool), tf.TensorSpec(())] + [kspace] * multicoil
     return tf.function(lambda *inputs: reconstruct_slice(network, *inputs), specs, autograph=False)
+
+
+def _found_mask(coils: Array) -> Array:
+    """Zero padding around a full acquisition stays zero: nothing is made up to fill it."""
+    stored = Slice(coils)
+    return stored.mask | stored.is_full
 
 
 def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
@@ -109,14 +101,14 @@ def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
         raise InputError("the mask must hold only zeros and ones")
     if not values.any():
         raise InputError("the mask is empty")
-    sampled, present = np.broadcast_to(values != 0, (rows, columns)), coils.any(axis=0)
-    # Noise makes an exact zero rare, so many of them are padding or were never acquired.
-    return sampled & present if not sampled.all() and present.any() else sampled.copy()
+    sampled = np.broadcast_to(values != 0, (rows, columns))
+    # A mask cannot bring back what was never acquired.
+    return sampled & (sampled.all() | _found_mask(coils))
 
 
 def _check_centred(coils: Array, sampled: Array) -> None:
     power = np.square(np.abs(coils) / np.abs(coils).max()).sum(axis=0)
-    if min(power.shape) < 16 or sampled.all():
+    if min(power.shape) < 16:
         return
     middle = np.s_[:, *(centre(side, side // 4) for side in power.shape)]
     for name, values, ratio in (("mask", sampled, 2), ("k-space", power, 5)):

@@ -42,6 +42,8 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
     phi = as_operator(operator)
     measurement, start = _fitted(y, phi)
     check_adjoint(phi, start.shape)
+    if network.architecture.complex_valued and start.shape[-1] != 2:
+        raise InputError("an MRI model restores images with two channels: real and imaginary")
     contrast = contrast_of(start)
 
     def solver(_: Array, level: float) -> Callable[[Array], list[Array]]:
