@@ -145,7 +145,7 @@ def test_barts_slices_and_frames(saved):
 def test_the_variable_is_the_only_kspace_or_else_must_be_named(tmp_path):
     path, others = tmp_path / "a.npz", {"truth": IMAGES[0], "mask": LINES, "smaps": MAPS}
     np.savez(path, y=KSPACE[0], **others)
-    assert open_scan(path).assumptions[0] == "variable y"
+    assert open_scan(path).assumptions[0] == "variable y (beside truth, smaps)"
     np.savez(path, y=KSPACE[0], z=KSPACE[1], **others)
     with pytest.raises(InputError, match=r"\(y, z\).*--variable"):
         open_scan(path)
@@ -215,7 +215,7 @@ def test_pickles_are_never_loaded(tmp_path):
     np.savez(tmp_path / "a.npz", kspace=KSPACE, notes={"TE": 3})
     (tmp_path / "a.pkl").write_bytes(pickle.dumps(KSPACE))
     for path in tmp_path.iterdir():
-        with pytest.raises(InputError, match="pickle.* never loaded"):
+        with pytest.raises(InputError, match=r"pickle.* never loaded"):
             open_scan(path)
 
 

@@ -19,13 +19,12 @@ def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
 
 
 def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
-    """One record for the slices of a volume. Blank slices have no noise and do not count."""
-    records = [record for record in records if record["sigma"]] or records[:1]
+    """One record for the slices of a volume. A figure that any slice lacks is missing."""
     record = records[0] | {"sigma": _rms([each["sigma"] for each in records])}
     if "risk" not in record:
         return record
     risks = [each["risk"] for each in records]
-    risk = risks[0] | {"reason": next((each["reason"] for each in risks if each["reason"]), None)}
+    risk = dict(next((each for each in risks if each["measurement_rmse"] is None), risks[0]))
     for name in ("measurement_rmse", "sigma", "rss", "dof"):
         values = [each[name] for each in risks]
         pool = math.fsum if name in ("rss", "dof") else _rms

@@ -64,8 +64,8 @@ class Request:
                 # Zero padding is not undersampling, so nothing may be made up there.
                 image = to_images(to_kspace(image) * mask)
             images[index] = measured.cropped(image)
-            records.append(record_of(result, self.risk))
             if measured.kspace.any():
+                records.append(record_of(result, self.risk))
                 rates.append(1 if is_full else mask.mean())
         write_images(job.output, images, scan)
         rate = float(np.mean(rates or 1))
@@ -76,7 +76,7 @@ class Request:
             "sampled": rate,
             "voxel_size": scan.voxel_size,
             "assumptions": [*scan.assumptions, sampling],
-        } | combined(records)
+        } | combined(records or [record_of(result, self.risk)])
 
 
 def _sampled(measured: Slice, given: Array | None) -> Array:

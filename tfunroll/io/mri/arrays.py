@@ -9,12 +9,11 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io.mri.domains import is_encoded, normalised
 from tfunroll.io.mri.planes import Encoding, find_encoding, find_plane, is_kspace
-from tfunroll.io.mri.scan import NO_HINTS, Hints, Scan, counted
+from tfunroll.io.mri.scan import MAX_COILS, NO_HINTS, Hints, Scan, counted
 from tfunroll.io.mri.stacks import compared, role_of
 from tfunroll.io.mri.variables import Index, Variable, choose, only, preferred
 from tfunroll.types import Array
 
-MAX_COILS = 128
 SENSITIVITY_NAMES = re.compile(r"sens|map|mps|csm", re.IGNORECASE)
 _AUXILIARY_NAMES = re.compile(r"mask|noise|calib|acs|traj|coord", re.IGNORECASE)
 THREE_D = (
@@ -25,17 +24,21 @@ THREE_D = (
 
 def open_arrays(variables: list[Variable], hints: Hints) -> Scan:
     """Unless one is named, the scan is the file's only k-space, or else its only image."""
+    candidates = variables
     if hints.variable is None:
-        variables = preferred(
+        candidates = preferred(
             variables,
-            lambda each: len(each.axes) > 1,
             lambda each: sum(size >= 8 for size in each.shape) > 1,
             lambda each: not _AUXILIARY_NAMES.search(each.name) and each.kind != "b",
             lambda each: not SENSITIVITY_NAMES.search(each.name),
             lambda each: _holds_kspace(each) != (hints.domain == "image"),
             lambda each: each.kind == "c",
         )
-    return array_scan(choose(variables, hints.variable, "--variable"), hints)
+    chosen = choose(candidates, hints.variable, "--variable")
+    others = [each.name for each in variables if each is not chosen and len(each.axes) > 1]
+    listed = ", ".join(others[:6] + ["…"] * (len(others) > 6))
+    name = f"{chosen.name} (beside {listed})" if others else chosen.name
+    return array_scan(replace(chosen, name=name), hints)
 
 
 def array_scan(stored: Variable, hints: Hints, usual: Hints = NO_HINTS) -> Scan:
@@ -92,11 +95,9 @@ def as_complex(variable: Variable, hints: Hints = NO_HINTS) -> tuple[Variable, l
 
 def _holds_kspace(variable: Variable) -> bool:
     variable, _ = as_complex(variable)
-    return (
-        variable.kind == "c"
-        and len(variable.axes) > 1
-        and is_kspace(find_plane(variable, NO_HINTS)[1])
-    )
+    if variable.kind != "c" or len(variable.axes) < 2:
+        return False
+    return is_kspace(find_plane(variable, NO_HINTS)[1])
 
 
 def _with_axes_from_zero(hints: Hints, shape: tuple[int, ...]) -> Hints:

@@ -12,6 +12,7 @@ from tfunroll.io.picture import MAX_PIXELS
 from tfunroll.types import Array
 
 MAX_SIDE = 2048
+MAX_COILS = 128
 MAX_SLICE_SAMPLES = 1 << 26
 """The limit on coils x rows x columns."""
 DOMAINS = ("kspace", "image")
@@ -27,7 +28,7 @@ class Hints:
 
     variable: str | None = None
     domain: str | None = None
-    """"kspace" or "image"."""
+    """Either "kspace" or "image"."""
     centring: str | None = None
     """Where k-space has its zero frequency: "centred" or "corner"."""
     coil_axis: int | None = None
@@ -92,6 +93,8 @@ def check_shape(shape: tuple[int, int, int, int]) -> None:
         raise InputError("it is empty")
     if max(rows, columns) > MAX_SIDE:
         raise InputError(f"it is too large: {rows}x{columns}, beyond {MAX_SIDE}x{MAX_SIDE}")
+    if coils > MAX_COILS:
+        raise InputError(f"it is too large: {coils} coils, beyond {MAX_COILS}")
     if math.prod(shape[1:]) > MAX_SLICE_SAMPLES:
         raise InputError(
             f"it is too large: {coils} coils of {rows}x{columns}, "
