@@ -9,7 +9,9 @@ from scipy.ndimage import convolve, gaussian_filter
 
 import tfunroll
 from tfunroll.evaluation.figures import save_side_by_side
+from tfunroll.evaluation.mri import mri_trials
 from tfunroll.operators import Downsampling
+from tfunroll.restore.slices import Slice
 from tfunroll.simulate.kernels import shake
 from tfunroll.types import Array
 
@@ -51,7 +53,7 @@ def error_map(clean: Array, name: str) -> None:
 
 
 def intervals(clean: Array, name: str) -> None:
-    sigmas = [5, 10, 15, 25, 35, 50]
+    sigmas = [15, 20, 25, 30, 40, 50]
     figure = Figure((10, 3.6), layout="constrained")
     left, right = figure.subplots(1, 2)
     for known, label, shift in ((True, "SURE, σ known", -0.6), (False, "DOF identity", 0.6)):
@@ -95,6 +97,11 @@ def upscaling(clean: Array, name: str) -> None:
     compare(name, clean, {"Bicubic": bicubic, "Upscaled": ours})
 
 
+def mri(clean: Array, name: str) -> None:
+    (trial,) = mri_trials(tfunroll.load_model("mri"), [Slice.of_array(clean, True)], "radial:20", 0)
+    compare(name, trial.clean, {"Zero-filled": trial.degraded, "Reconstructed": trial.restored})
+
+
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     error_map(skimage.data.astronaut()[10:330, 70:390].astype(float), "error_map.jpg")
@@ -102,3 +109,4 @@ if __name__ == "__main__":
     astronaut = skimage.data.astronaut().astype(float)
     deblurring(astronaut, np.s_[30:330, 90:390], "deblurring.jpg")
     upscaling(astronaut[240:450, 110:320], "upscaling.jpg")
+    mri(skimage.data.shepp_logan_phantom(), "mri.jpg")
