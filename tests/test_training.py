@@ -1,5 +1,6 @@
-import subprocess
-import sys
+import errno
+import os
+import signal
 from pathlib import Path
 
 import filelock
@@ -10,7 +11,6 @@ from click.testing import CliRunner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tfunroll
-from tfunroll.training import loop
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.recipe import Recipe
 from train.denoise import main
@@ -65,14 +65,15 @@ def test_it_learns_and_tensorboard_shows_it(trained):
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(trained, images, tmp_path, monkeypatch):
-    def die_later(self, losses, rate):
-        if self.step == 31:
-            raise SystemExit
+    def press_ctrl_c(recipe, step, progress):
+        if step == 29:
+            signal.raise_signal(signal.SIGINT)
+        return rate(recipe, step, progress)
 
+    rate = Recipe.rate
     with monkeypatch.context() as patch:
-        patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(loop.Loop, "_log", die_later)
-        with pytest.raises(SystemExit):
+        patch.setattr(Recipe, "rate", press_ctrl_c)
+        with pytest.raises(KeyboardInterrupt):
             tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
     with pytest.raises(tfunroll.InputError, match="seed was 0 and is now 1"):
         tfunroll.fit(images, steps=60, out=tmp_path, seed=1, **SMALL)
@@ -80,7 +81,6 @@ def test_an_interrupted_run_ends_with_the_same_weights(trained, images, tmp_path
         tfunroll.fit([255 - image for image in images], steps=60, out=tmp_path, **SMALL)
 
     steps = []
-    rate = Recipe.rate
     monkeypatch.setattr(Recipe, "rate", lambda *a: steps.append(a[1]) or rate(*a))
     resumed = tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
     assert steps == list(range(30, 60))
@@ -100,10 +100,24 @@ def test_a_finished_or_running_folder_is_never_written_to(trained, images, tmp_p
         tfunroll.fit(images, steps=1, out=tmp_path, **SMALL)
 
 
-def test_a_diverging_run_stops_without_a_model(images, tmp_path):
+def test_a_diverging_run_stops_and_leaves_the_last_good_model(images, tmp_path):
     with pytest.raises(tfunroll.InputError, match="lower learning rate"):
         tfunroll.fit(images, steps=40, learning_rate=1e30, out=tmp_path, **SMALL)
     assert not (tmp_path / "model.keras").exists()
+    assert np.isfinite(tfunroll.denoise(images[0], 25, tmp_path / "last_good").image).all()
+
+
+def test_a_full_disk_is_named_and_the_run_resumes(trained, images, tmp_path, monkeypatch):
+    def fail(*_):
+        raise tf.errors.ResourceExhaustedError(None, None, f"ckpt; {os.strerror(errno.ENOSPC)}")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("tfunroll.training.run.export", fail)
+        with pytest.raises(tfunroll.InputError, match="disk is full"):
+            tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
+    resumed = tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
+    for ours, theirs in zip(resumed.get_weights(), trained.get_weights(), strict=True):
+        np.testing.assert_array_equal(ours, theirs)
 
 
 def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
@@ -145,24 +159,3 @@ def test_bad_settings_get_one_line(arguments, message, tmp_path, monkeypatch):
     run = CliRunner().invoke(main, arguments)
     assert run.exit_code == 1 and message in run.stderr and run.stderr.count("\n") == 1
     assert not list(tmp_path.iterdir())
-
-
-TWO_DEVICES = """
-import sys, numpy as np, tensorflow as tf, tfunroll
-(cpu,) = tf.config.list_physical_devices("CPU")
-tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
-strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-tfunroll.fit(list(np.load("images.npy")), steps=60, out="run", strategy=strategy, **{options})
-"""
-
-
-def test_two_replicas_make_the_same_updates_as_one(trained, images, tmp_path):
-    np.save(tmp_path / "images.npy", images)
-    script = TWO_DEVICES.format(options=SMALL)
-    run = subprocess.run(
-        [sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True
-    )
-    assert run.returncode == 0, run.stderr
-    mirrored = tfunroll.load_model(tmp_path / "run")
-    for ours, theirs in zip(mirrored.get_weights(), trained.get_weights(), strict=True):
-        np.testing.assert_allclose(ours, theirs, atol=2e-3)

@@ -40,7 +40,8 @@ def training_command(
 
 def train(task: str, settings: dict[str, Any]) -> None:
     model = tfunroll.fit(task=task, **settings)
-    assert model.card and model.folder
+    if not model.folder:
+        return  # Another worker is the chief.
 
     from tfunroll.deploy.export import latest_version
     from tfunroll.training.course import PICTURE_FILE

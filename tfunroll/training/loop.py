@@ -1,9 +1,14 @@
 """The training loop."""
 
+import logging
 import math
+import signal
+import threading
 import time
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
+from statistics import fmean
 
 import keras
 import tensorflow as tf
@@ -12,47 +17,42 @@ from tqdm import tqdm
 from tfunroll.errors import InputError
 from tfunroll.training.course import Course, Example
 from tfunroll.training.recipe import Budget, Recipe
+from tfunroll.training.run_folder import CHECKPOINTS
+from tfunroll.training.state import State
+from tfunroll.training.workers import shard
 
 CHECKPOINT_SECONDS = 15
 LOG_STEPS = 20
 VALIDATION_STEPS = 2000
 """Validation comes after each fifth of a run, and at least this often."""
 
+log = logging.getLogger(__name__)
 
-def default_strategy() -> tf.distribute.Strategy:
-    """Mirror the network over the GPUs if there are several."""
-    gpus = tf.config.list_logical_devices("GPU")
-    if gpus:
-        tf.config.experimental.enable_op_determinism()
-    return tf.distribute.MirroredStrategy() if len(gpus) > 1 else tf.distribute.get_strategy()
+
+class Diverged(InputError):
+    """Training stopped, and the network has the weights that validated best."""
 
 
 class Loop:
-    """Trains a course's network, from the latest checkpoint if there is one."""
+    """Trains a course's network, from the latest checkpoint in `folder` if there is one.
+
+    Every worker runs the same loop, and only the chief has a `folder`.
+    """
 
     def __init__(
-        self, course: Course, checkpoints: Path, logs: Path, strategy: tf.distribute.Strategy
+        self, course: Course, folder: Path | None, strategy: tf.distribute.Strategy
     ) -> None:
         self.course = course
-        self.network = network = course.network
         self.recipe = course.recipe
-        self.writer = tf.summary.create_file_writer(str(logs))
         self.strategy = strategy
+        self.writer = tf.summary.create_noop_writer()
+        if folder:
+            self.writer = tf.summary.create_file_writer(str(folder / "logs"))
         with strategy.scope():
             self.optimizer = _optimizer(self.recipe)
-            self.optimizer.build(network.trainable_variables)
-        self.seconds = tf.Variable(0.0, dtype=tf.float64)
-        self.best_loss = tf.Variable(math.inf)
-        self.best_weights = [tf.Variable(weight) for weight in network.get_weights()]
-        checkpoint = tf.train.Checkpoint(
-            weights=[variable.value for variable in network.weights],
-            optimizer=[variable.value for variable in self.optimizer.variables],
-            seconds=self.seconds,
-            best_loss=self.best_loss,
-            best_weights=self.best_weights,
-        )
-        self.checkpoints = tf.train.CheckpointManager(checkpoint, checkpoints, max_to_keep=2)
-        self.checkpoints.restore_or_initialize()
+            self.optimizer.build(course.network.trainable_variables)
+        checkpoints = folder and folder / CHECKPOINTS
+        self.state = State(course.network, self.optimizer, checkpoints, strategy)
 
     @property
     def step(self) -> int:
@@ -60,10 +60,9 @@ class Loop:
 
     def run(self, budget: Budget, verbose: bool = True) -> None:
         """Train until the budget is spent. Tracing, validation and checkpoints count against it."""
-        step, saved = self.step, time.monotonic()
-        origin = saved - float(self.seconds)
-        progress = budget.progress(step, float(self.seconds))
-        batches = iter(self.strategy.experimental_distribute_dataset(self.course.dataset(step)))
+        step, saved = self.step, float(self.state.seconds)
+        origin, progress = time.monotonic() - saved, budget.progress(step, saved)
+        batches = iter(shard(self.strategy, self.course.dataset(step)))
         advance = tf.function(self._advance, autograph=False)
         bar = tqdm(
             total=1.0,
@@ -75,51 +74,58 @@ class Loop:
             disable=not verbose,
         )
         losses = []
-        with bar, closing(self.writer):
+        with bar, closing(self.writer), _deferred_interrupts() as interrupt:
             if step == 0:
                 self._validate(bar)
             while progress < 1:
                 rate = self.recipe.rate(step, progress)
-                losses.append(advance(next(batches), tf.constant(rate, tf.float32)))
-                step, now = step + 1, time.monotonic()
-                before, progress = progress, min(budget.progress(step, now - origin), 1)
+                local = tf.constant(
+                    [rate, time.monotonic() - origin, interrupt.is_set()], "float32"
+                )
+                loss, seconds, stopping = advance(next(batches), local).numpy().tolist()
+                losses.append(loss)
+                step += 1
+                before, progress = progress, min(budget.progress(step, seconds), 1)
                 bar.update(progress - bar.n)
 
                 validate = int(5 * progress) > int(5 * before) or step % VALIDATION_STEPS == 0
-                save = now - saved > CHECKPOINT_SECONDS or progress == 1
+                save = seconds - saved > CHECKPOINT_SECONDS or progress == 1 or stopping
+                if not math.isfinite(loss) or ((validate or save) and not self.state.is_finite):
+                    self.state.return_to_best()
+                    raise Diverged(
+                        f"the loss is not finite at step {step}; try a lower learning rate"
+                    )
                 if validate or save or step % LOG_STEPS == 0:
-                    self._log(losses, rate)
+                    self._record({"loss/training": fmean(losses), "learning_rate": rate})
                     losses.clear()
                 if validate:
                     self._validate(bar)
                 if save:
-                    self.seconds.assign(now - origin)
-                    self.checkpoints.save()
-                    saved = now
+                    self.state.save(saved := seconds)
+                if stopping:
+                    log.warning("stopped at step %d; the same command resumes", step)
+                    raise KeyboardInterrupt
         if self.recipe.keep_best:
-            self.network.set_weights([weight.numpy() for weight in self.best_weights])
+            self.state.return_to_best()
 
-    def _advance(self, example: Example, rate: tf.Tensor) -> tf.Tensor:
-        self.optimizer.learning_rate = rate
-        losses = self.strategy.run(self._update, (example,))
-        return self.strategy.reduce("sum", losses, axis=None)
+    def _advance(self, example: Example, local: tf.Tensor) -> tf.Tensor:
+        """One update. Clocks and interrupts are averaged with the loss, so that workers agree."""
+        self.optimizer.learning_rate = local[0]
+        outcomes = self.strategy.run(
+            lambda part: tf.concat([[self._update(part)], local[1:]], 0), (example,)
+        )
+        return self.strategy.reduce("mean", outcomes, axis=None)
 
     def _update(self, example: Example) -> tf.Tensor:
         with tf.GradientTape() as tape:
             losses = self.course.loss(example, training=True)
             # Gradients are summed over replicas, so each takes its share of the global mean.
-            loss = tf.reduce_sum(losses) / self.recipe.batch_size
-        weights = self.network.trainable_variables
-        pairs = zip(tape.gradient(loss, weights), weights, strict=True)
+            share = tf.reduce_sum(losses) / self.recipe.batch_size
+        weights = self.course.network.trainable_variables
+        pairs = zip(tape.gradient(share, weights), weights, strict=True)
         # Grey batches do not reach the chroma weights.
         self.optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])
-        return loss
-
-    def _log(self, losses: list[tf.Tensor], rate: float) -> None:
-        loss = float(tf.reduce_mean(losses))
-        if not math.isfinite(loss):
-            raise InputError(f"the loss is {loss} at step {self.step}; try a lower learning rate")
-        self._record({"loss/training": loss, "learning_rate": rate})
+        return tf.reduce_mean(losses)
 
     def _record(self, scalars: dict[str, float]) -> None:
         with self.writer.as_default(self.step):
@@ -130,14 +136,31 @@ class Loop:
         with self.writer.as_default(self.step):
             scores = self.course.validate()
         self._record(scores)
-        if scores["loss/validation"] < self.best_loss:
-            self.best_loss.assign(scores["loss/validation"])
-            for best, weight in zip(self.best_weights, self.network.get_weights(), strict=True):
-                best.assign(weight)
+        self.state.keep_if_best(scores["loss/validation"])
         if decibels := scores.get("psnr", scores.get("snr")):
             bar.set_postfix_str(f"validation {decibels:.2f} dB")
         else:
             bar.set_postfix_str(f"validation loss {scores['loss/validation']:.4f}")
+
+
+@contextmanager
+def _deferred_interrupts() -> Iterator[threading.Event]:
+    """Ctrl-C, or a scheduler's SIGTERM, sets the event. A second one has its usual effect."""
+    interrupt = threading.Event()
+    in_main = threading.current_thread() is threading.main_thread()
+    usual = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+
+    def defer(number: int, _: object) -> None:
+        interrupt.set()
+        signal.signal(number, usual[signal.Signals(number)])
+
+    for number in usual if in_main else ():
+        signal.signal(number, defer)
+    try:
+        yield interrupt
+    finally:
+        for number in usual if in_main else ():
+            signal.signal(number, usual[number])
 
 
 def _optimizer(recipe: Recipe) -> keras.Optimizer:

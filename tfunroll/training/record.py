@@ -30,11 +30,13 @@ def identity_of(settings: Settings, course: Course) -> dict[str, Any]:
 def card_of(settings: Settings, course: Course, loop: Loop, scores: dict[str, Any]) -> Card:
     gpus = len(tf.config.list_logical_devices("GPU"))
     processors = f"{gpus} GPUs" if gpus else f"{os.cpu_count()} {platform.machine()} CPU cores"
+    if (replicas := loop.strategy.num_replicas_in_sync) > max(gpus, 1):
+        processors = f"{replicas} replicas, with {processors} on the chief"
     training = {
         "command": settings.command(),
         "recipe": {name: x for name, x in _recipe(settings, course).items() if x is not None},
         "steps": loop.step,
-        "minutes": round(float(loop.seconds) / 60, 1),
+        "minutes": round(float(loop.state.seconds) / 60, 1),
         "hardware": f"{processors}, {course.precision}",
     }
     return Card(
@@ -42,7 +44,7 @@ def card_of(settings: Settings, course: Course, loop: Loop, scores: dict[str, An
         asdict(course.network.architecture),
         training | ({"init": course.parent.training} if course.parent else {}),
         _provenance(settings, course),
-        {"validation": scores},
+        scores,
     )
 
 

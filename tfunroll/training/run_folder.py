@@ -13,6 +13,7 @@ from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 from tfunroll.models.card import CARD_FILE
 
+CHECKPOINTS = "checkpoints"
 SETTINGS_FILE = "settings.json"
 
 
@@ -24,7 +25,7 @@ def default_folder(task: str) -> Path:
 
 
 def check_unfinished(folder: Path) -> None:
-    started = (folder / "checkpoints" / SETTINGS_FILE).exists()
+    started = (folder / CHECKPOINTS / SETTINGS_FILE).exists()
     if (folder / CARD_FILE).exists() or (not started and (folder / "model.keras").exists()):
         raise InputError(
             f"{folder} holds a finished model; choose another --out, and --init {folder} to go on "
@@ -33,12 +34,9 @@ def check_unfinished(folder: Path) -> None:
 
 
 @contextmanager
-def claim(folder: Path, settings: dict[str, Any]) -> Iterator[Path]:
-    """Lock `folder` for a new run, or for resuming one with the same settings.
-
-    Yields the folder for checkpoints.
-    """
-    checkpoints = folder / "checkpoints"
+def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
+    """Lock `folder` for a new run, or for resuming one with the same settings."""
+    checkpoints = folder / CHECKPOINTS
     checkpoints.mkdir(parents=True, exist_ok=True)
     try:
         lock = filelock.FileLock(checkpoints / ".lock").acquire(blocking=False)
@@ -52,7 +50,7 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[Path]:
         else:
             with atomic_path(record) as draft:
                 draft.write_text(json.dumps(settings, indent=2))
-        yield checkpoints
+        yield
 
 
 def _check_same(before: dict[str, Any], now: dict[str, Any], folder: Path) -> None:

@@ -1,0 +1,43 @@
+"""Short runs of each kind that can go wrong on several replicas. It is a script for workers too."""
+
+import sys
+from pathlib import Path
+
+import numpy as np
+import skimage.data
+
+import tfunroll
+
+CLEAN = list(skimage.data.camera()[100:340, 150:310].reshape(12, 40, 80))
+NOISY = list(np.random.default_rng(0).normal(np.ones((2, 128, 128)) * np.arange(128), 20))
+TINY = {"width": 4, "iterations": 1, "patch_size": 24, "batch_size": 4}
+RUNS = {
+    "batch normalisation": TINY | {"data": CLEAN, "preset": "paper", "samples": 16},
+    "sure": TINY | {"data": NOISY, "loss": "sure", "sigma": 20},
+    "mri": TINY | {"data": CLEAN, "task": "mri", "coils": 2, "mask": "poisson:40"},
+}
+
+
+def train_all(folder, strategy=None):
+    """The weights are stored where a test finds them, whether this process is the chief or not."""
+    for name, options in RUNS.items():
+        model = tfunroll.fit(
+            **options, steps=12, out=folder / name, strategy=strategy, verbose=False
+        )
+        folder.mkdir(exist_ok=True)
+        np.savez(folder / f"{name}.npz", *model.get_weights())
+
+
+if __name__ == "__main__":
+    # Exports take longer than these runs, and have nothing to do with replicas.
+    tfunroll.fit.__globals__["export"] = lambda *_: None
+    import tensorflow as tf
+
+    strategy = None
+    if "--two-devices" in sys.argv:
+        (cpu,) = tf.config.list_physical_devices("CPU")
+        tf.config.set_logical_device_configuration(
+            cpu, [tf.config.LogicalDeviceConfiguration()] * 2
+        )
+        strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
+    train_all(Path(sys.argv[1]), strategy)
