@@ -12,40 +12,48 @@ from tfunroll.evaluation.protocols import describe
 grey_option = click.option("--grey", is_flag=True, help="Spend all of the training on grey images.")
 
 
-def training_command(
-    task: str, examples: str = "built-in photographs"
-) -> Callable[[Callable[..., None]], click.Command]:
+def run_options(task: str, items: str, examples: str) -> Callable[..., Any]:
+    """The options of any task's run."""
     option = click.option
-    shared = options(
-        option("--data", metavar="DIR", help=f"Training images.  [default: {examples}]"),
-        option("--val", metavar="DIR", help="Validation images.  [default: held out from --data]"),
+    return options(
+        option("--data", metavar="DIR", help=f"Training {items}.  [default: {examples}]"),
+        option("--val", metavar="DIR", help=f"Validation {items}.  [default: part of --data]"),
         option("--out", metavar="DIR", help=f"The model folder.  [default: runs/{task}]"),
         option("--terms", help="The data's source and licence, for the model's card."),
         option("--minutes", type=float, help="Fit the schedule to this time.  [default: 5]"),
         option("--steps", type=int, help="Train for this many steps, reproducibly."),
         option("--preset", type=click.Choice(["fast", "paper"]), default="fast", show_default=True),
-        option("--samples", type=int, help="Train on this many fixed patches, unaugmented."),
         option("--init", metavar="MODEL", help="Start from a shipped model or a model folder."),
         option("--seed", type=int, default=0, show_default=True),
+        option("--batch-size", type=int),
+        option("--learning-rate", type=float),
+    )
+
+
+def training_command(
+    task: str, examples: str = "built-in photographs"
+) -> Callable[[Callable[..., None]], click.Command]:
+    option = click.option
+    shared = options(
+        run_options(task, "images", examples),
+        option("--samples", type=int, help="Train on this many fixed patches, unaugmented."),
         option("--sharing", type=click.Choice(["shared", "changing"]), help="Among iterations."),
         option("--iterations", type=int, help="Unrolled iterations."),
         option("--width", type=int, help="Channels of the proximal block."),
         option("--blocks", type=int, help="Residual blocks in the middle of the proximal block."),
-        option("--batch-size", type=int),
         option("--patch-size", type=int),
-        option("--learning-rate", type=float),
     )
     return lambda function: click.command(cls=Command)(shared(function))
 
 
-def train(task: str, settings: dict[str, Any]) -> None:
+def train(task: str, settings: dict[str, Any], summary: Callable[..., str] | None = None) -> None:
     model = tfunroll.fit(task=task, **settings)
     assert model.card and model.folder
 
     from tfunroll.deploy.export import latest_version
     from tfunroll.training.course import PICTURE_FILE
 
-    click.echo(_summary(model.card.scores["validation"]))
+    click.echo((summary or _summary)(model.card.scores["validation"]))
     click.echo(f"Model        {model.folder}")
     click.echo(f"Picture      {model.folder / PICTURE_FILE}")
     click.echo(f"TensorBoard  tensorboard --logdir {model.folder / 'logs'}")

@@ -6,13 +6,14 @@ from tfunroll.cli.deblur import deblur
 from tfunroll.cli.denoise import denoise
 from tfunroll.cli.evaluate import evaluate
 from tfunroll.cli.models import models
+from tfunroll.cli.speech import speech
 from tfunroll.cli.upscale import upscale
 
 
 @click.group(
-    commands=[denoise, deblur, upscale, evaluate, models],
+    commands=[denoise, deblur, upscale, speech, evaluate, models],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tfunroll")
 def main() -> None:
-    """Restore images with unrolled networks, and know the error without ground truth."""
+    """Restore images and speech with unrolled networks, and know the error without ground truth."""

@@ -7,6 +7,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command
+from tfunroll.cli.speech import evaluate_speech
 from tfunroll.evaluation.protocols import PROTOCOLS, describe
 
 COLUMNS = {"input_psnr": "input dB", "psnr": "PSNR dB", "sure_psnr": "SURE dB", "ssim": "SSIM"}
@@ -28,7 +29,7 @@ COLUMNS = {"input_psnr": "input dB", "psnr": "PSNR dB", "sure_psnr": "SURE dB", 
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 def evaluate(model: str, data: str, grey: bool, seed: int, as_json: bool, **options: Any) -> None:
-    """Degrade the clean images in DATA, restore them with MODEL, and score the results."""
+    """Degrade the images or speech in DATA, restore them with MODEL, and score the results."""
     from tqdm import tqdm
 
     from tfunroll.io.planes import list_sources, read_planes, to_255, to_grey
@@ -36,6 +37,9 @@ def evaluate(model: str, data: str, grey: bool, seed: int, as_json: bool, **opti
 
     task = read_card(find_folder(model)).task
     protocol = _protocol(task, options)
+    if task == "speech":
+        evaluate_speech(model, data, protocol["sigma"], seed, as_json)
+        return
     sources = list_sources(data)
     network = tfunroll.load_model(model)
 

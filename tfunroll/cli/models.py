@@ -22,4 +22,5 @@ def models(as_json: bool) -> None:
     for name, card in cards.items():
         click.echo(f"{name}\n  data   {card.data['name']}\n  terms  {card.data['terms']}")
         for where, scores in card.scores.items():
-            click.echo(f"  score  {scores['psnr']:.2f} dB on {where} ({describe(scores)})")
+            decibels = scores["snr" if card.task == "speech" else "psnr"]
+            click.echo(f"  score  {decibels:.2f} dB on {where} ({describe(scores)})")

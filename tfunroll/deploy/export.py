@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+import keras
 import tensorflow as tf
 
 from tfunroll.deploy.signatures import SIGNATURES
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 from tfunroll.layers.precision import forced_precision
-from tfunroll.models.unrolled import UnrolledNetwork
 
 
 def latest_version(folder: Path) -> int:
@@ -16,14 +16,14 @@ def latest_version(folder: Path) -> int:
     return max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=0)
 
 
-def export(network: UnrolledNetwork, task: str, folder: Path) -> Path:
+def export(network: keras.Model, task: str, folder: Path) -> Path:
     """Write `network` in float32 to the next integer-named subfolder, and return that."""
     if task not in SIGNATURES:
         raise InputError("the model was trained for a user's operator, which is not stored with it")
     target = folder / str(latest_version(folder) + 1)
     # The server's processor may lack the bfloat16 that this one has.
     with forced_precision("float32"):
-        portable = UnrolledNetwork(network.architecture)
+        portable = type(network)(network.architecture)
     portable.set_weights(network.get_weights())
 
     module = tf.Module()

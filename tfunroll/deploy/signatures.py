@@ -5,6 +5,8 @@ from functools import partial
 
 import tensorflow as tf
 
+from tfunroll.deploy.checks import checked
+from tfunroll.deploy.speech import speech_signatures
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
 from tfunroll.io.planes import MAX_CHANNELS, channel_groups
@@ -94,10 +96,11 @@ def upscale_signatures(network: UnrolledNetwork) -> Signatures:
     return named | {"serving_default": named["x2"]}
 
 
-SIGNATURES = {
+SIGNATURES: dict[str, Callable[..., Signatures]] = {
     "denoise": denoise_signatures,
     "deblur": deblur_signatures,
     "upscale": upscale_signatures,
+    "speech": speech_signatures,
 }
 
 
@@ -137,12 +140,9 @@ def _each_image(
         "sigma must be finite": tf.math.is_finite(sigma),
         "sigma needs one value per image": tf.size(sigma) == tf.shape(image)[0],
     }
-    asserts = [tf.debugging.Assert(tf.reduce_all(holds), [why]) for why, holds in checks.items()]
-    with tf.control_dependencies(asserts):
-        batch = [tf.identity(each) for each in (image, sigma, *others)]
     restored = tf.map_fn(
         lambda arguments: restore(*arguments),
-        batch,
+        checked(checks, image, sigma, *others),
         fn_output_signature=tf.TensorSpec((None, None, None)),
         infer_shape=False,
     )

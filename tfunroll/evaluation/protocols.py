@@ -7,6 +7,7 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "deblur": {"kernel": "gaussian:1.6", "sigma": 2.0, "boundary": "circular"},
     "upscale": {"factor": 2, "sigma": 0.0, "downsampling": "bicubic"},
     "mri": {"mask": "radial:20", "sigma": 0.0},
+    "speech": {"sigma": 1e-4},
 }
 """The default settings of each task's trials."""
 

@@ -37,6 +37,7 @@ _FORMATS = {
     ".webp": _Format(photo.read, photo.write, _MODES, ("uint8",), 16383),
     ".npy": _Format(npy.read, npy.write, ("grey", "RGB", "RGB with alpha")),
 }
+IMAGE_SUFFIXES = tuple(_FORMATS)
 
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
@@ -77,19 +78,23 @@ def check_writable(path: str | os.PathLike[str], picture: Picture) -> None:
 
 
 def list_images(folder: str | os.PathLike[str]) -> list[Path]:
-    """The image files in a folder and its subfolders, sorted, without the hidden ones."""
+    return list_files(folder, IMAGE_SUFFIXES, "images")
+
+
+def list_files(folder: str | os.PathLike[str], suffixes: tuple[str, ...], items: str) -> list[Path]:
+    """The files of one kind in a folder and its subfolders, sorted, without the hidden ones."""
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"Cannot read {folder}: there is no such folder")
     paths = sorted(
         path
         for path in folder.rglob("*")
-        if path.suffix.lower() in _FORMATS
+        if path.suffix.lower() in suffixes
         and not any(part.startswith(".") for part in path.relative_to(folder).parts)
         and path.is_file()
     )
     if not paths:
-        raise InputError(f"Cannot read {folder}: it has no images ({', '.join(_FORMATS)})")
+        raise InputError(f"Cannot read {folder}: it has no {items} ({', '.join(suffixes)})")
     return paths
 
 

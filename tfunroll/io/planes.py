@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.images import list_images, read_image
+from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_image
 from tfunroll.io.picture import MAX_PIXELS
 from tfunroll.types import Array
 
@@ -86,22 +86,24 @@ def read_planes(source: Source) -> list[Array]:
     return split_planes(as_stack(source))
 
 
-def list_sources(collection: Collection) -> list[Source]:
+def list_sources(
+    collection: Collection, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, items: str = "images"
+) -> list[Source]:
     if isinstance(collection, str | os.PathLike):
         path = Path(collection)
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        return list(list_images(path)) if path.is_dir() else [path]
+        return list(list_files(path, suffixes, items)) if path.is_dir() else [path]
     if len(collection) == 0:
-        raise InputError("there are no images")
+        raise InputError(f"there are no {items}")
     return [item if isinstance(item, np.ndarray) else Path(item) for item in collection]
 
 
-def short_name(collection: Collection) -> str:
+def short_name(collection: Collection, items: str = "images") -> str:
     """A name without the path, for cards, which get shared."""
     if isinstance(collection, str | os.PathLike):
         return Path(collection).resolve().name
-    return f"{len(collection)} images"
+    return f"{len(collection)} {items}"
 
 
 def to_grey(images: Array) -> Array:

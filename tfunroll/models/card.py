@@ -29,7 +29,8 @@ class Card:
 
     def check_task(self, task: str) -> None:
         if self.task != task:
-            raise InputError(f"the model was trained to {self.task}, not to {task}")
+            theirs, ours = (name.replace("speech", "recover speech") for name in (self.task, task))
+            raise InputError(f"the model was trained to {theirs}, not to {ours}")
 
 
 def shipped_folders() -> dict[str, Path]:

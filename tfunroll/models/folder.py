@@ -10,6 +10,7 @@ import keras
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, write_card
+from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.unrolled import UnrolledNetwork
 
 MODEL_FILE = "model.keras"
@@ -18,7 +19,7 @@ Model = UnrolledNetwork | str | os.PathLike[str] | None
 """A loaded model, a shipped name or a model folder; None is the shipped model of the task."""
 
 
-def load_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
+def load_model(model: str | os.PathLike[str]) -> keras.Model:
     """Load a shipped model by name, or a model folder, in Keras's safe mode."""
     folder = find_folder(model)
     card, path = read_card(folder), folder / MODEL_FILE
@@ -26,7 +27,7 @@ def load_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
         network = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
     except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
         raise InputError(f"{path} is missing, damaged or not a tfunroll model") from error
-    if not isinstance(network, UnrolledNetwork):
+    if not isinstance(network, UnrolledNetwork | SpeechDecoder):
         raise InputError(f"{path} is not a tfunroll model")
     network.card, network.folder = card, folder
     return network
@@ -48,10 +49,13 @@ def model_for(task: str, model: Model) -> UnrolledNetwork:
 
 @functools.lru_cache(maxsize=4)
 def _load_version(folder: Path, modified: int) -> UnrolledNetwork:
-    return load_model(folder)
+    network = load_model(folder)
+    if isinstance(network, SpeechDecoder):
+        raise InputError("the model was trained to recover speech, not images")
+    return network
 
 
-def save_model(network: UnrolledNetwork, card: Card, folder: Path) -> None:
+def save_model(network: keras.Model, card: Card, folder: Path) -> None:
     """Write the model and then the card, whose presence marks the folder as finished."""
     with atomic_path(folder / MODEL_FILE) as draft:
         network.save(draft)

@@ -8,6 +8,7 @@ runtime.start()
 from tfunroll.operators.base import Operator
 from tfunroll.operators.blur import CircularBlur, OpenBlur
 from tfunroll.operators.checks import adjoint_error, check_adjoint
+from tfunroll.operators.dense import Dense
 from tfunroll.operators.downsampling import Downsampling
 from tfunroll.operators.fourier import Fourier
 from tfunroll.operators.identity import Identity
@@ -15,6 +16,7 @@ from tfunroll.operators.sense import Sense
 
 __all__ = [
     "CircularBlur",
+    "Dense",
     "Downsampling",
     "Fourier",
     "Identity",

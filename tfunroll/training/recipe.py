@@ -10,7 +10,7 @@ class Recipe:
 
     optimizer: Literal["muon", "adam"] = "muon"
     learning_rate: float = 4e-3
-    schedule: Literal["linear", "drop"] = "linear"
+    schedule: Literal["linear", "drop", "constant"] = "linear"
     batch_size: int = 4
     patch_size: int = 48
     samples: int | None = None
@@ -33,6 +33,8 @@ class Recipe:
 
     def rate(self, step: int, progress: float) -> float:
         """The learning rate at a step, when a fraction `progress` of the run is over."""
+        if self.schedule == "constant":
+            return self.learning_rate
         if self.schedule == "drop":
             return self.learning_rate / (10 if progress >= 0.8 else 1)
         warm_up = (step + 1) / 50

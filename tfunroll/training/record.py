@@ -58,7 +58,8 @@ def _provenance(settings: Settings, course: Course) -> dict[str, Any]:
     """A fine-tuned model stays bound by the terms of what its parent was trained on."""
     data = course.provenance()
     if settings.data is not None:
-        data |= {"name": short_name(settings.data), "terms": settings.terms or "not stated"}
+        name = short_name(settings.data, settings.ITEMS)
+        data |= {"name": name, "terms": settings.terms or "not stated"}
     noisy_pictures = set(data.pop("noisy_pictures", ()))
     if course.parent:
         data["pretrained_on"] = dict(course.parent.data)

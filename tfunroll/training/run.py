@@ -18,6 +18,7 @@ from tfunroll.training.mri.settings import MriSettings
 from tfunroll.training.record import card_of, identity_of
 from tfunroll.training.run_folder import check_unfinished, claim, default_folder
 from tfunroll.training.settings import Settings
+from tfunroll.training.speech.settings import SpeechSettings
 
 SETTINGS: dict[str, type[Settings]] = {
     "denoise": ImageSettings,
@@ -25,6 +26,7 @@ SETTINGS: dict[str, type[Settings]] = {
     "upscale": ImageSettings,
     "reconstruct": ImageSettings,
     "mri": MriSettings,
+    "speech": SpeechSettings,
 }
 """By task."""
 

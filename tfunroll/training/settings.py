@@ -27,6 +27,7 @@ class Settings(ABC):
     CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {"preset": ("fast", "paper")}
     FILES: ClassVar[tuple[str, ...]] = ("data", "val", "init")
     """The options that may name a path."""
+    ITEMS: ClassVar[str] = "images"
 
     data: Collection | None = None
     task: str = "denoise"
@@ -93,7 +94,7 @@ class Settings(ABC):
                 continue
             words.append("--" + field.name.replace("_", "-"))
             if field.name in self.FILES:
-                words.append(short_name(value))
+                words.append(short_name(value, self.ITEMS))
             elif value is not True:
                 words.append(str(value).removesuffix(".0"))
         return shlex.join(words)

@@ -1,0 +1,1 @@
+"""Training decoders of compressed speech."""

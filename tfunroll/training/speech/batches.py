@@ -1,0 +1,66 @@
+"""Batches of frames and their measurements."""
+
+import functools
+import itertools
+
+import numpy as np
+import tensorflow as tf
+
+from tfunroll.evaluation.speech import noisy_measurements
+from tfunroll.io.frames import Frames
+from tfunroll.training.recipe import Recipe
+from tfunroll.types import Array
+
+LOUDNESS_POWER = 0.7
+"""Loud frames hold most of the error, so a frame is drawn as often as its energy to this power."""
+
+
+class Batches:
+    """With `recipe.samples`, epochs of that many fixed frames, whose noise is drawn once.
+
+    Otherwise frames are cut at any offset, with fresh noise.
+    """
+
+    def __init__(self, frames: Frames, matrix: Array, recipe: Recipe, seed: int) -> None:
+        self.frames = frames
+        self.matrix = matrix
+        self.size = recipe.batch_size
+        self.sigma = recipe.sigma or 0.0
+        self.seed = seed
+        self.fixed = frames.spread(recipe.samples) if recipe.samples else None
+        self.odds = np.cumsum(frames.energies**LOUDNESS_POWER)
+        self._order = functools.lru_cache(2)(self._shuffled)
+
+    def dataset(self, first_step: int) -> tf.data.Dataset:
+        rows, length = self.matrix.shape
+        signature = {
+            "frames": tf.TensorSpec((self.size, length)),
+            "measurements": tf.TensorSpec((self.size, rows)),
+        }
+        batch = self._fresh if self.fixed is None else self._of_epoch
+        return tf.data.Dataset.from_generator(
+            lambda: map(batch, itertools.count(first_step)), output_signature=signature
+        ).prefetch(4)
+
+    def _fresh(self, step: int) -> dict[str, Array]:
+        rng, length = np.random.default_rng([self.seed, 0, step]), self.matrix.shape[1]
+        signal = self.frames.samples.reshape(-1)
+        chosen = np.searchsorted(self.odds, rng.uniform(0, self.odds[-1], self.size))
+        starts = chosen * length + rng.integers(-length // 2, length // 2, self.size)
+        frames = signal[starts.clip(0, len(signal) - length)[:, None] + np.arange(length)]
+        measurements = rng.normal(frames @ self.matrix.T, self.sigma)
+        return {"frames": frames, "measurements": measurements}
+
+    def _of_epoch(self, step: int) -> dict[str, Array]:
+        assert self.fixed is not None
+        epochs, places = np.divmod(step * self.size + np.arange(self.size), len(self.fixed))
+        chosen = np.array(
+            [self._order(epoch)[at] for epoch, at in zip(epochs, places, strict=True)]
+        )
+        samples = self.frames.samples
+        measurements = noisy_measurements(samples, chosen, self.matrix, self.sigma)
+        return {"frames": samples[chosen], "measurements": measurements}
+
+    def _shuffled(self, epoch: int) -> Array:
+        assert self.fixed is not None
+        return np.random.default_rng([self.seed, 1, epoch]).permutation(self.fixed)

@@ -1,0 +1,113 @@
+"""Training on frames of speech."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+from keras import ops
+
+from tfunroll.evaluation.speech import score
+from tfunroll.io.frames import Frames
+from tfunroll.io.matrices import matrix_id
+from tfunroll.layers.gabor_admm import GaborAdmm
+from tfunroll.layers.ista import Ista
+from tfunroll.layers.precision import hidden_policy
+from tfunroll.models.card import Card
+from tfunroll.models.speech import SpeechDecoder
+from tfunroll.training.course import PICTURE_FILE, Course, Example, digest
+from tfunroll.training.recipe import Recipe
+from tfunroll.training.speech.batches import Batches
+from tfunroll.training.speech.corpus import SpeechCorpus
+from tfunroll.training.speech.listening import Listening
+from tfunroll.types import Array, Tensor
+
+VALIDATION_FRAMES = 1024
+REPORT_FRAMES = 20_000
+
+
+@dataclass(eq=False)
+class SpeechCourse(Course):
+    network: SpeechDecoder
+    recipe: Recipe
+    parent: Card | None
+    corpus: SpeechCorpus
+    seed: int
+    orthogonality: float
+    """The weight of ISTA-net's penalty."""
+    start: dict[str, Any]
+    """The options that chose the first weights."""
+
+    def __post_init__(self) -> None:
+        self.matrix, self.sigma = self.network.matrix.numpy(), self.recipe.sigma or 0.0
+        self.batches = Batches(self.corpus.training, self.matrix, self.recipe, self.seed)
+        self.listening = Listening(self.network, self.corpus, self.sigma)
+        self.power = float(self.corpus.autocovariance[0])
+        self.structured = isinstance(self.network.solver, GaborAdmm)
+        self.precision = hidden_policy() if self.structured else "float32"
+        # Training does not change the Gabor decoder's factors.
+        self.factors = self.network.factorise() if self.structured else None
+
+    def dataset(self, first_step: int) -> tf.data.Dataset:
+        return self.batches.dataset(first_step)
+
+    def loss(self, example: Example, training: bool) -> Tensor:
+        frames, solver = example["frames"], self.network.solver
+        factors = self.factors or self.network.factorise()
+        decoded = self.network.decode(
+            example["measurements"], ops.zeros_like(frames[:, 0]), factors
+        )
+        error = ops.mean(ops.square(decoded - frames), axis=-1) / self.power
+        if self.structured:
+            return relative_loss(error, ops.mean(ops.square(frames), axis=-1) / self.power)
+        return error + (self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0)
+
+    def validate(self) -> dict[str, float]:
+        self.listening.show()
+        frames = self.corpus.validation
+        scores = self._score(frames, frames.spread(VALIDATION_FRAMES), seed=1)
+        relative_error = 10 ** (-scores["snr"] / 10)
+        return {"loss/validation": relative_error, "snr": scores["snr"], "mse": scores["mse"]}
+
+    def report(self, folder: Path) -> dict[str, Any]:
+        """The validation scores, and those of the training and test sets with the same weights."""
+        self.listening.save_picture(folder / PICTURE_FILE)
+        corpus = self.corpus
+        validation = self._score(corpus.validation, seed=1)
+        test = validation if corpus.test is None else self._score(corpus.test, seed=2)
+        train = self._score(corpus.training, self.batches.fixed)
+        return validation | {
+            "train_snr": train["snr"],
+            "train_mse": train["mse"],
+            "test_set": "validation" if corpus.test is None else "test",
+            "test_snr": test["snr"],
+            "test_mse": test["mse"],
+            "generalisation_error": float(f"{abs(test['mse'] - train['mse']):.5g}"),
+        }
+
+    def identity(self) -> dict[str, Any]:
+        parts = self.corpus.training, self.corpus.validation
+        glimpses = (part.samples[part.spread(8)] * (1000 / np.sqrt(self.power)) for part in parts)
+        return self.start | {
+            "data": f"{len(self.corpus.training)} frames ({digest(glimpses)})",
+            "matrix": matrix_id(self.matrix),
+            "orthogonality": self.orthogonality,
+        }
+
+    def provenance(self) -> dict[str, Any]:
+        return {
+            "name": "a synthetic voice",
+            "terms": "none: tfunroll generates it",
+            "frames": len(self.corpus.training),
+            "matrix": matrix_id(self.matrix),
+        }
+
+    def _score(self, frames: Frames, indices: Array | None = None, seed: int = 0) -> dict[str, Any]:
+        indices = frames.spread(REPORT_FRAMES) if indices is None else indices
+        return score(self.network.recover, frames.samples, self.matrix, self.sigma, seed, indices)
+
+
+def relative_loss(error: Tensor, power: Tensor) -> Tensor:
+    """The relative error's fourth root: like its logarithm, but harder on the worst frames."""
+    return (error / (power + 1e-12) + 1e-5) ** 0.25

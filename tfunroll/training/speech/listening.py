@@ -1,0 +1,50 @@
+"""A held-out clip through each decoder, to hear and to see."""
+
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+
+from tfunroll.evaluation.spectrograms import in_colour, save_spectrograms, spectrograms
+from tfunroll.evaluation.speech import noisy_measurements, snr
+from tfunroll.evaluation.speech_baselines import Lmmse, WeightedGabor
+from tfunroll.models.speech import SpeechDecoder
+from tfunroll.training.speech.corpus import SpeechCorpus
+from tfunroll.types import Array
+
+CLIP_FRAMES = 30
+TITLES = {"gabor": "Gabor ADMM-net", "dad": "U-ADMM-DAD", "ista": "ISTA-net"}
+
+
+class Listening:
+    def __init__(self, decoder: SpeechDecoder, corpus: SpeechCorpus, sigma: float) -> None:
+        self.decoder = decoder
+        self.rate = decoder.architecture.rate
+        frames, matrix = corpus.validation.samples[:CLIP_FRAMES], decoder.matrix.numpy()
+        self.measurements = noisy_measurements(frames, np.arange(len(frames)), matrix, sigma)
+        self.references = {
+            "Original": frames,
+            "LMMSE": Lmmse(matrix, corpus.autocovariance, sigma)(self.measurements),
+            "Gabor-l1": WeightedGabor(matrix, corpus.autocovariance)(self.measurements),
+        }
+
+    def show(self) -> None:
+        """Write to TensorBoard. One gain brings all the clips within full scale."""
+        clips = self._clips()
+        peak = max(np.abs(clip).max() for clip in clips.values())
+        for name, decibels in spectrograms(clips).items():
+            tf.summary.audio(f"audio/{name}", clips[name][None, :, None] / peak, self.rate)
+            tf.summary.image(f"spectrograms/{name}", in_colour(decibels)[None])
+
+    def save_picture(self, path: Path) -> None:
+        clips = self._clips()
+        original = clips.pop("Original").astype(np.float64)
+        titled = {
+            f"{name}, {snr(np.sum(original**2), np.sum((clip - original) ** 2)):.1f} dB": clip
+            for name, clip in clips.items()
+        }
+        save_spectrograms(path, {"Original": original} | titled, self.rate)
+
+    def _clips(self) -> dict[str, Array]:
+        ours = {TITLES[self.decoder.architecture.decoder]: self.decoder.recover(self.measurements)}
+        return {name: np.ravel(frames) for name, frames in (self.references | ours).items()}
