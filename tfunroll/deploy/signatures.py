@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tfunroll.deploy.batches import SIGMA, Signatures, each_request
 from tfunroll.deploy.mri import mri_signatures
+from tfunroll.deploy.speech import speech_signatures
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
 from tfunroll.io.planes import MAX_CHANNELS, channel_groups
@@ -93,11 +94,12 @@ def upscale_signatures(network: UnrolledNetwork) -> Signatures:
     return named | {"serving_default": named["x2"]}
 
 
-SIGNATURES = {
+SIGNATURES: dict[str, Callable[..., Signatures]] = {
     "denoise": denoise_signatures,
     "deblur": deblur_signatures,
     "upscale": upscale_signatures,
     "mri": mri_signatures,
+    "speech": speech_signatures,
 }
 
 

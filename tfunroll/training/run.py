@@ -22,6 +22,7 @@ from tfunroll.training.mri.settings import MriSettings
 from tfunroll.training.record import card_of, identity_of
 from tfunroll.training.run_folder import check_unfinished, claim, default_folder
 from tfunroll.training.settings import Settings
+from tfunroll.training.speech.settings import SpeechSettings
 from tfunroll.training.workers import default_strategy, from_chief, is_chief
 
 SETTINGS: dict[str, type[Settings]] = {
@@ -30,6 +31,7 @@ SETTINGS: dict[str, type[Settings]] = {
     "upscale": ImageSettings,
     "reconstruct": ImageSettings,
     "mri": MriSettings,
+    "speech": SpeechSettings,
 }
 """By task."""
 LAST_GOOD = "last_good"
