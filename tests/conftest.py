@@ -1,11 +1,14 @@
 import os
 from pathlib import Path
 
+import filelock
 import numpy as np
 import pytest
 import skimage.data
+from click.testing import CliRunner
 from hypothesis import settings
 
+import serving.export
 from tfunroll import runtime
 
 # Tests compare results to rounding, which needs the same precision on every processor.
@@ -49,6 +52,18 @@ def astronaut():
 @pytest.fixture(scope="session")
 def shipped():
     return cached_model("denoise")
+
+
+@pytest.fixture(scope="session")
+def exports(tmp_path_factory, worker_id):
+    """Every shipped model as exported, once for all of pytest's processes."""
+    base = tmp_path_factory.getbasetemp()
+    out = (base if worker_id == "master" else base.parent) / "exports"
+    with filelock.FileLock(out.with_suffix(".lock")):
+        if not (out / "models.config").exists():
+            run = CliRunner().invoke(serving.export.main, ["--all", "--out", str(out)])
+            assert run.exit_code == 0, run.output
+    return out
 
 
 @pytest.fixture

@@ -1,110 +1,86 @@
-import numpy as np
+import collections
+import pickle
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
-import scipy.ndimage
 import tensorflow as tf
 from click.testing import CliRunner
+from google.protobuf import text_format
+from signature_cases import all_cases, batch_of, check
 
-import tfunroll
 from serving.export import main
-from tfunroll.io.mri import to_kspace
-from tfunroll.restore.slices import as_channels, as_complex
-from tfunroll.simulate.masks import as_mask
-from tfunroll.simulate.phantoms import phantom
-from tfunroll.simulate.scanner import random_coils
+from tfunroll.deploy.protos import ModelServerConfig, PredictionLog
+from tfunroll.deploy.warmup import WARMUP_FILE, signature_definitions
+from tfunroll.models.card import shipped_folders
 
 
-@pytest.fixture(scope="module")
-def folder(tmp_path_factory):
-    out = tmp_path_factory.mktemp("served")
-    (out / "denoise/9").mkdir(parents=True)
-    run = CliRunner().invoke(main, ["--all", "--out", str(out)])
-    assert run.exit_code == 0, run.output
-    return out / "denoise"
-
-
-@pytest.fixture(scope="module")
-def serve(folder):
-    model = tf.saved_model.load(str(folder / "10"))
-    return lambda image, sigma: model.signatures["serving_default"](
-        image=tf.constant(image, tf.float32), sigma=tf.constant(sigma, tf.float32)
-    )["image"].numpy()
-
-
-def test_it_takes_the_next_version_and_needs_no_xla(folder):
-    assert sorted(path.name for path in folder.iterdir()) == ["10", "9"]
-    assert b"_XlaMustCompile" not in (folder / "10/saved_model.pb").read_bytes()
-
-
-@pytest.mark.parametrize("shape", [(70, 93, 1), (3, 5, 2), (81, 64, 3), (64, 64, 4)])
-def test_it_computes_what_python_does(shape, serve, astronaut, rng):
-    clean = np.dstack([astronaut, astronaut])[: shape[0], : shape[1], : shape[2]]
-    images = (clean + rng.normal(0, 30, (3, *shape))).clip(0, 255).astype(np.float32)
-    sigmas = [30, None, 0]
-    expected = [
-        tfunroll.denoise(*pair, noise="white").image for pair in zip(images, sigmas, strict=True)
-    ]
-    np.testing.assert_allclose(serve(images, [30, -1, 0]), expected, atol=0.02)
-
-
-def signatures(folder, name):
-    model = tf.saved_model.load(str(folder.parent / name / "1"))
-    assert b"_XlaMustCompile" not in (folder.parent / name / "1/saved_model.pb").read_bytes()
-    return lambda signature, **inputs: model.signatures[signature](
-        **{name: tf.constant(value, tf.float32) for name, value in inputs.items()}
-    )["image"].numpy()
-
-
-def test_deblurring_takes_any_kernel(folder, astronaut, rng):
-    call = signatures(folder, "deblur")
-    for clean, kernel in [
-        (astronaut[:70, :61], np.eye(5)),
-        (astronaut[:9, :9, :1], np.ones((2, 4))),
-    ]:
-        blurred = rng.normal(scipy.ndimage.convolve(clean, kernel / kernel.sum(), axes=(0, 1)), 3)
-        served = call("serving_default", image=[blurred] * 2, kernel=[kernel] * 2, sigma=[3, -1])
-        expected = [tfunroll.deblur(blurred, kernel, sigma).image for sigma in (3, None)]
-        np.testing.assert_allclose(served, expected, atol=0.1)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="positive sum"):
-        call("serving_default", image=[blurred], kernel=[0 * kernel], sigma=[3])
-
-
-def test_upscaling_has_a_signature_for_each_factor(folder, astronaut):
-    call, small = signatures(folder, "upscale"), astronaut[:33, :30]
-    for name, factor, method in [
-        ("serving_default", 2, "bicubic"),
-        ("x3_box", 3, "box"),
-        ("x4", 4, "bicubic"),
-    ]:
-        expected = tfunroll.upscale(small, factor, downsampling=method).image
-        np.testing.assert_allclose(call(name, image=[small], sigma=[-1])[0], expected, atol=0.1)
-
-
-def test_mri_takes_one_coil_or_several(folder, rng):
-    call = signatures(folder, "mri")
-    for coils, sides in [(1, (40, 33)), (1, (17, 19)), (3, (30, 41))]:
-        maps, mask = random_coils(coils, sides, rng), as_mask("poisson:40", sides, rng)
-        kspace = 1e-6 * to_kspace(maps * phantom(41, rng)[: sides[0], : sides[1]])
-        name, given = (
-            ("multicoil", {"sensitivities": maps}) if coils > 1 else ("serving_default", {})
+def through_cpp(exports, requests, tmp_path):
+    """The answers to (model, signature, inputs) requests, from a fresh process."""
+    definitions = {name: signature_definitions(exports / name / "1") for name in shipped_folders()}
+    jobs = [
+        (
+            str(exports / model / "1"),
+            {definitions[model][name].inputs[key].name: values for key, values in inputs.items()},
+            {key: tensor.name for key, tensor in definitions[model][name].outputs.items()},
         )
-        inputs = {
-            key: [as_channels(x.squeeze())] * 2 for key, x in (given | {"kspace": kspace}).items()
-        }
-        served = call(name, mask=[mask] * 2, sigma=[-1, 2e-8], **inputs)
-        expected = [tfunroll.reconstruct_mri(kspace, mask, sigma=s, **given) for s in (None, 2e-8)]
-        np.testing.assert_allclose(as_complex(served), [x.image for x in expected], atol=1e-10)
-    with pytest.raises(tf.errors.InvalidArgumentError, match="mask must be"):
-        call(name, mask=[mask.T] * 2, sigma=[-1, -1], **inputs)
+        for model, name, inputs in requests
+    ]
+    (tmp_path / "jobs").write_bytes(pickle.dumps(jobs))
+    script = Path(__file__).with_name("cpp_loader.py")
+    subprocess.run([sys.executable, script, tmp_path / "jobs"], check=True)
+    return pickle.loads((tmp_path / "jobs").read_bytes())
 
 
-@pytest.mark.parametrize(
-    ("image", "sigma", "message"),
-    [
-        (np.ones((1, 8, 8, 5)), [1], "1 to 4 channels"),
-        (np.full((1, 8, 8, 1), np.nan), [1], "NaN"),
-        (np.ones((2, 8, 8, 1)), [1], "one value per image"),
-    ],
-)
-def test_bad_requests_are_named(image, sigma, message, serve):
-    with pytest.raises(tf.errors.InvalidArgumentError, match=message):
-        serve(image, sigma)
+@pytest.mark.skipif(sys.platform != "linux", reason="it opens the Linux wheel's libraries")
+def test_every_signature_runs_in_the_cpp_loader_and_gives_pythons_result(exports, tmp_path):
+    cases, warm_ups = all_cases(), []
+    for name in shipped_folders():
+        for record in tf.data.TFRecordDataset(str(exports / name / "1" / WARMUP_FILE)):
+            request = PredictionLog.FromString(record.numpy()).predict_log.request
+            inputs = {key: tf.make_ndarray(tensor) for key, tensor in request.inputs.items()}
+            warm_ups.append((request.model_spec.name, request.model_spec.signature_name, inputs))
+    requests = [(case.model, case.signature, batch_of(case, 2)) for case in cases]
+    answers = through_cpp(exports, requests + warm_ups, tmp_path)
+
+    for case, answer in zip(cases, answers, strict=False):
+        check(case, answer)
+    assert [answer for answer in answers[len(cases) :] if isinstance(answer, str)] == []
+    tested = collections.Counter(case[:2] for case in cases if isinstance(case.expected, dict))
+    assert set(tested) == {request[:2] for request in warm_ups} and min(tested.values()) >= 2
+
+
+def test_exports_are_float32_with_free_sizes_and_no_xla(exports):
+    for name in shipped_folders():
+        graph = (exports / name / "1/saved_model.pb").read_bytes()
+        assert b"_XlaMustCompile" not in graph
+        for definition in signature_definitions(exports / name / "1").values():
+            for tensor in [*definition.inputs.values(), *definition.outputs.values()]:
+                assert tensor.dtype in (tf.float32, tf.string)
+                assert tensor.tensor_shape.dim[0].size == -1
+
+
+def test_a_second_export_adds_a_version_and_keeps_the_users_configuration(exports, tmp_path):
+    config = text_format.Parse((exports / "models.config").read_text(), ModelServerConfig())
+    assert [(model.name, model.base_path) for model in config.model_config_list.config] == [
+        (name, f"/models/{name}") for name in shipped_folders()
+    ]
+    assert '"127.0.0.1:8501:8501"' in (exports / "compose.yaml").read_text()
+    assert "pad_variable_length_inputs: false" in (exports / "batching.config").read_text()
+
+    shutil.copy(exports / "models.config", tmp_path)
+    (tmp_path / "compose.yaml").write_text("mine")
+    (tmp_path / "voice/9").mkdir(parents=True)
+    options = ["--name", "voice", "--precision", "bfloat16", "--out", str(tmp_path)]
+    assert CliRunner().invoke(main, ["speech-40", *options]).exit_code == 0
+    assert sorted(path.name for path in (tmp_path / "voice").iterdir()) == ["10", "9"]
+    assert (tmp_path / "compose.yaml").read_text() == "mine"
+    assert (tmp_path / "models.config").read_text().count("base_path") == len(shipped_folders()) + 1
+
+
+@pytest.mark.parametrize("arguments", ["", "denoise --all", "nothing", "mri --name ../x"])
+def test_bad_arguments_get_one_line_and_write_nothing(arguments, tmp_path):
+    run = CliRunner().invoke(main, [*arguments.split(), "--out", str(tmp_path / "out")])
+    assert run.exit_code == 1 and run.stderr.count("\n") == 1 and not list(tmp_path.iterdir())

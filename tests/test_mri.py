@@ -105,7 +105,7 @@ def test_risk_is_that_of_the_sampled_frequencies_only(image, mask, rng):
         assert result.risk.psnr is None and result.risk.error_map is None
     assert true < 0.9 * 0.2
     quiet = tfunroll.reconstruct_mri(mask * dft(image)).risk
-    assert quiet.measurement_rmse is None and "give sigma" in quiet.reason
+    assert quiet.measurement_rmse is None and "upper bound" in quiet.reason
 
 
 def test_a_blank_slice_stays_blank():

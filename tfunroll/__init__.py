@@ -7,6 +7,7 @@ from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
     from tfunroll import operators, risk
+    from tfunroll.deploy.client import connect
     from tfunroll.models.folder import load_model
     from tfunroll.restore.deblurring import deblur
     from tfunroll.restore.denoising import denoise
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
 __all__ = [
     "InputError",
     "Result",
+    "connect",
     "deblur",
     "denoise",
     "fit",
@@ -33,6 +35,7 @@ __all__ = [
 # Importing TensorFlow takes seconds, so each name waits for its first use.
 _HOMES = {
     "Result": "restore.result",
+    "connect": "deploy.client",
     "deblur": "restore.deblurring",
     "denoise": "restore.denoising",
     "fit": "training.run",

@@ -8,7 +8,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import check_model_and_sigma, restore_files, restoring_command
+from tfunroll.cli.restoring import chosen_model, restore_files, restoring_command
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -36,10 +36,10 @@ def deblur(
     from tfunroll.simulate.kernels import as_kernel
 
     def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
-        result = tfunroll.deblur(picture.pixels, weights, sigma, boundary, model, stack_axis=0)
+        result = tfunroll.deblur(picture.pixels, weights, sigma, boundary, network, stack_axis=0)
         write_image(job.output, replace(picture, pixels=result.image))
         return record_of(result, risk)
 
-    check_model_and_sigma("deblur", model, sigma)
+    network = chosen_model("deblur", model, files.pop("server"), sigma)
     weights = as_kernel(kernel)
     restore_files(restore, also_read=Path(kernel), **files)

@@ -8,7 +8,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import PATH, check_model_and_sigma, restore_files, restoring_command
+from tfunroll.cli.restoring import PATH, chosen_model, restore_files, restoring_command
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,7 +37,7 @@ def denoise(
     def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
         _check_error_map(job.error_map, picture)
         result = tfunroll.denoise(
-            picture.pixels, sigma, model, noise=noise, peak=peak, stack_axis=0
+            picture.pixels, sigma, network, noise=noise, peak=peak, stack_axis=0
         )
         write_image(job.output, replace(picture, pixels=result.image))
         record = record_of(result, risk or job.error_map is not None)
@@ -48,7 +48,7 @@ def denoise(
             record["error_map"] = str(job.error_map)
         return record
 
-    check_model_and_sigma("denoise", model, sigma)
+    network = chosen_model("denoise", model, files.pop("server"), sigma)
     restore_files(restore, **files)
 
 

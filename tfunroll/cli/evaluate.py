@@ -1,16 +1,25 @@
 """tfunroll evaluate"""
 
 import json
+from collections.abc import Iterator
+from itertools import starmap
+from pathlib import Path
 from typing import Any
 
 import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command
+from tfunroll.cli.restoring import PATH
 from tfunroll.cli.speech import evaluate_speech
 from tfunroll.evaluation.protocols import PROTOCOLS, describe
 
-COLUMNS = {"input_psnr": "input dB", "psnr": "PSNR dB", "sure_psnr": "SURE dB", "ssim": "SSIM"}
+ROWS = {
+    "psnr": ("PSNR dB", 2),
+    "sure_psnr": ("SURE dB", 2),
+    "ssim": ("SSIM", 4),
+    "nmse": ("NMSE", 5),
+}
 
 
 @click.command(cls=Command)
@@ -19,47 +28,88 @@ COLUMNS = {"input_psnr": "input dB", "psnr": "PSNR dB", "sure_psnr": "SURE dB", 
 @click.option(
     "--sigma",
     type=float,
-    help="Noise to add, on a 0-255 scale.  [default: 25 to denoise, 2 to deblur, 0 to upscale]",
+    help="Noise to add, on a 0-255 scale.  [default: 25 to denoise, 2 to deblur, else 0]",
 )
 @click.option("--kernel", help="The blur, as a file or a description.  [default: gaussian:1.6]")
 @click.option("--boundary", type=click.Choice(["circular", "open"]), help="[default: circular]")
 @click.option("--factor", type=click.IntRange(2, 4), help="The downsampling factor.  [default: 2]")
 @click.option("--downsampling", type=click.Choice(["bicubic", "box"]), help="[default: bicubic]")
+@click.option("--mask", help="The k-space samples, as a file or a kind.  [default: radial:20]")
 @click.option("--grey", is_flag=True, help="Convert colour images to grey first.")
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
-def evaluate(model: str, data: str, grey: bool, seed: int, as_json: bool, **options: Any) -> None:
-    """Degrade the images or speech in DATA, restore them with MODEL, and score the results."""
-    from tqdm import tqdm
-
-    from tfunroll.io.planes import list_sources, read_planes, to_255, to_grey
+@click.option("--picture", type=PATH, help="Save the middle image's input, result and truth here.")
+def evaluate(
+    model: str,
+    data: str,
+    grey: bool,
+    seed: int,
+    as_json: bool,
+    picture: Path | None,
+    **options: Any,
+) -> None:
+    """Degrade the images, k-space or speech in DATA, restore them with MODEL, and score that."""
     from tfunroll.models.card import find_folder, read_card
 
     task = read_card(find_folder(model)).task
     protocol = _protocol(task, options)
+    if picture and (task == "speech" or picture.suffix.lower() != ".png" or picture.exists()):
+        raise tfunroll.InputError("--picture needs an image model, and the name of a new .png file")
     if task == "speech":
         evaluate_speech(model, data, protocol["sigma"], seed, as_json)
         return
-    sources = list_sources(data)
+    count, clean = _slices(data) if task == "mri" else _planes(data, grey)
     network = tfunroll.load_model(model)
 
+    from tfunroll.evaluation.figures import save_trial
+    from tfunroll.evaluation.mri import summary_of
     from tfunroll.evaluation.scoring import TRIALS
     from tfunroll.evaluation.trials import average
 
-    planes = (
+    scores = []
+    for index, trial in enumerate(TRIALS[task](network, clean, seed=seed, **protocol)):
+        scores.append(trial.scores)
+        if index <= count // 2:
+            shown = trial
+    summary = (summary_of if task == "mri" else average)(scores, protocol)
+    if picture:
+        save_trial(picture, shown)
+    click.echo(json.dumps(summary) if as_json else _table(summary, task))
+
+
+def _planes(data: str, grey: bool) -> tuple[int, Iterator[Any]]:
+    from tqdm import tqdm
+
+    from tfunroll.io.planes import list_sources, read_planes, to_255, to_grey
+
+    sources = list_sources(data)
+    return len(sources), (
         to_grey(to_255(plane)) if grey else plane
-        for source in tqdm(sources, leave=False, disable=None)
+        for source in tqdm(sources, leave=False, disable=None, delay=1)
         for plane in read_planes(source)
     )
-    trials = TRIALS[task](network, planes, seed=seed, **protocol)
-    summary = average([trial.scores for trial in trials], protocol)
-    if as_json:
-        click.echo(json.dumps(summary))
-        return
-    click.echo(f"{summary['images']} images, {describe(summary)}, peak {summary['peak']:g}")
-    for name, title in COLUMNS.items():
-        if summary.get(name) is not None:
-            click.echo(f"  {title:9}{summary[name]:7.3f}")
+
+
+def _slices(data: str) -> tuple[int, Iterator[Any]]:
+    from tqdm import tqdm
+
+    from tfunroll.io.mri import list_scans, open_scan
+    from tfunroll.restore.slices import read_slice
+
+    paths = list_scans(Path(data)) if Path(data).is_dir() else [Path(data)]
+    slices = [(scan, index) for scan in map(open_scan, paths) for index in range(len(scan))]
+    return len(slices), starmap(read_slice, tqdm(slices, leave=False, disable=None, delay=1))
+
+
+def _table(summary: dict[str, Any], task: str) -> str:
+    lines = [f"{summary['images']} images, {describe(summary)}, peak {summary['peak']}"]
+    lines.append(f"{'zero-filled' if task == 'mri' else 'input':>22}{'restored':>10}")
+    for name, (title, digits) in ROWS.items():
+        before, after = (summary.get(key) for key in (f"input_{name}", name))
+        if after is not None:
+            cell = "" if before is None else f"{before:.{digits}f}"
+            lines.append(f"  {title:9}{cell:>11}{after:10.{digits}f}")
+    return "\n".join(lines)
 
 
 def _protocol(task: str, options: dict[str, Any]) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfunroll.cli.conventions import options
-from tfunroll.cli.restoring import PATH, check_model_and_sigma, restoring_command, work_through
+from tfunroll.cli.restoring import PATH, chosen_model, restoring_command, work_through
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -50,8 +50,8 @@ def mri(
     from tfunroll.io.mri import Hints
 
     hints = Hints(**{field.name: rest.pop(field.name) for field in fields(Hints)})
-    request = Request(hints=hints, **rest)
-    check_model_and_sigma("mri", request.model, request.sigma)
+    model = chosen_model("mri", rest.pop("model"), rest.pop("server"), rest["sigma"])
+    request = Request(model, hints=hints, **rest)
     also_read = [path for path in (request.mask, request.sensitivities) if path]
     work_through(_jobs(source, output, extension, overwrite, also_read), request.run, as_json)
 

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+import tfunroll
 from tfunroll.cli.conventions import Command, options
 from tfunroll.cli.records import describe
 from tfunroll.errors import InputError
@@ -19,6 +20,12 @@ PATH = click.Path(path_type=Path, readable=False)
 
 Restorer = Callable[["Job", "Picture"], dict[str, Any]]
 """Restores and writes one picture, and returns what is printed about it."""
+
+server_option = click.option(
+    "--server",
+    metavar="URL",
+    help="Run the model of that name on TF-Serving: grpc://HOST:8500 or http://HOST:8501.",
+)
 
 
 def restoring_command(
@@ -34,6 +41,7 @@ def restoring_command(
             help="A file, or a folder for a folder.",
         ),
         click.option("--model", default=task, help="A shipped name or a model folder."),
+        server_option,
         click.option("--sigma", type=float, help=sigma_help),
         click.option(
             "--risk/--no-risk", default=True, help="Estimate the error, which doubles the time."
@@ -44,13 +52,16 @@ def restoring_command(
     return lambda function: click.command(task, cls=Command)(shared(function))
 
 
-def check_model_and_sigma(task: str, model: str, sigma: float | None) -> None:
-    """Once for all files, and before TensorFlow takes seconds to start."""
+def chosen_model(task: str, model: str, server: str | None, sigma: float | None = None) -> Any:
+    """The model to restore with. It and σ are checked once for all files, and early."""
     from tfunroll.io.planes import check_sigma
     from tfunroll.models.card import find_folder, read_card
 
     check_sigma(sigma)
+    if server:
+        return tfunroll.connect(server, model)
     read_card(find_folder(model)).check_task(task)
+    return model
 
 
 def restore_files(

@@ -29,7 +29,7 @@ from tfunroll.types import Array
 class Request:
     """The options of `tfunroll mri` that apply to each file."""
 
-    model: str
+    model: Any
     sigma: float | None
     risk: bool
     hints: Hints

@@ -9,7 +9,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command, options
-from tfunroll.cli.restoring import PATH
+from tfunroll.cli.restoring import PATH, chosen_model, server_option
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,9 +37,9 @@ def measure(source: Path, output: Path, model: str, overwrite: bool, as_json: bo
     """Write the measurements of an audio file, as a .npz file."""
     from tfunroll.io.audio import AudioFile
 
-    _check(source, output, overwrite, model)
+    _check(source, output, overwrite)
     audio = AudioFile(source)
-    decoder = tfunroll.load_model(model)
+    decoder = tfunroll.load_model(chosen_model("speech", model, None))
 
     from tfunroll.restore.speech import measure_file
 
@@ -48,16 +48,25 @@ def measure(source: Path, output: Path, model: str, overwrite: bool, as_json: bo
 
 @_file_command
 @click.option("--model", help="The decoder.  [default: the shipped one for the file's matrix]")
-def recover(source: Path, output: Path, model: str | None, overwrite: bool, as_json: bool) -> None:
+@server_option
+def recover(
+    source: Path,
+    output: Path,
+    model: str | None,
+    server: str | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
     """Write the audio behind a file of measurements, as .wav or .flac."""
     from tfunroll.io.audio import check_writable
     from tfunroll.io.measurements import MeasurementFile
 
     measurements = MeasurementFile(source)
     model = model or _shipped_for(measurements.header)
-    _check(source, output, overwrite, model)
+    _check(source, output, overwrite)
     check_writable(output, measurements.header)
-    decoder = tfunroll.load_model(model)
+    chosen = chosen_model("speech", model, server)
+    decoder = chosen if server else tfunroll.load_model(chosen)
 
     from tfunroll.restore.speech import recover_file
 
@@ -79,15 +88,13 @@ def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: boo
     click.echo(json.dumps(scores) if as_json else summary.format(**scores))
 
 
-def _check(source: Path, output: Path, overwrite: bool, model: str) -> None:
+def _check(source: Path, output: Path, overwrite: bool) -> None:
     """Before TensorFlow takes seconds to start."""
     from tfunroll.cli.files import plan
-    from tfunroll.models.card import find_folder, read_card
 
     for path in filter(Path.is_dir, (source, output)):
         raise InputError(f"{path} is a folder; name a file")
-    plan(source, output, None, overwrite, [])
-    read_card(find_folder(model)).check_task("speech")
+    plan(source, str(output), None, overwrite, [])
 
 
 def _shipped_for(header: "Header") -> str:

@@ -6,7 +6,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import check_model_and_sigma, restore_files, restoring_command
+from tfunroll.cli.restoring import chosen_model, restore_files, restoring_command
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -31,11 +31,11 @@ def upscale(
 
     def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
         result = tfunroll.upscale(
-            picture.pixels, factor, model, sigma=sigma, downsampling=downsampling, stack_axis=0
+            picture.pixels, factor, network, sigma=sigma, downsampling=downsampling, stack_axis=0
         )
         write_image(job.output, enlarged(picture, result.image))
         return record_of(result, risk)
 
-    check_model_and_sigma("upscale", model, sigma)
+    network = chosen_model("upscale", model, files.pop("server"), sigma)
     check_downsampling(factor, downsampling)
     restore_files(restore, **files)

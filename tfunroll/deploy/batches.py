@@ -1,35 +1,48 @@
-"""What all image signatures share: checking a batch, and restoring each of its members."""
+"""What the signatures of images and k-space share: checking a batch, and restoring each member."""
 
 from collections.abc import Callable
+from typing import Any
 
 import tensorflow as tf
 
+from tfunroll.deploy.checks import checked
 from tfunroll.types import Tensor
 
 Signatures = dict[str, tf.types.experimental.PolymorphicFunction]
 
 SIGMA = tf.TensorSpec((None,), name="sigma")
+PLANE = tf.TensorSpec((None, None, None))
+MAX_REQUEST_VALUES = 1 << 27
+
+
+def signature(function: Callable[..., dict[str, Tensor]], *inputs: tf.TensorSpec) -> Any:
+    return tf.function(lambda *tensors: function(*tensors), inputs, autograph=False)
 
 
 def each_request(
-    restore: Callable[..., Tensor],
+    restore: Callable[..., Any],
+    outputs: Any,
     checks: dict[str, Tensor],
     measurement: Tensor,
     sigma: Tensor,
     *others: Tensor,
-) -> dict[str, Tensor]:
-    """Restore a batch, or fail with the message of a check that does not hold."""
+) -> Any:
+    """Restore a batch, or fail with the message of a check that does not hold.
+
+    `outputs` has a `TensorSpec` for each of the results of `restore`.
+    """
+    size, batch = tf.size(measurement, tf.int64), tf.shape(measurement)[0]
     checks = checks | {
+        "the request is empty": size > 0,
+        f"the request has over {MAX_REQUEST_VALUES:,} values": size <= MAX_REQUEST_VALUES,
         "sigma must be finite": tf.math.is_finite(sigma),
-        "sigma needs one value per image": tf.size(sigma) == tf.shape(measurement)[0],
+        "sigma needs one value per image": tf.size(sigma) == batch,
+        "all inputs need the same batch size": [tf.shape(x)[0] == batch for x in (sigma, *others)],
     }
-    asserts = [tf.debugging.Assert(tf.reduce_all(holds), [why]) for why, holds in checks.items()]
-    with tf.control_dependencies(asserts):
-        batch = [tf.identity(each) for each in (measurement, sigma, *others)]
-    restored = tf.map_fn(
+    return tf.map_fn(
         lambda arguments: restore(*arguments),
-        batch,
-        fn_output_signature=tf.TensorSpec((None, None, None)),
+        checked(checks, measurement, sigma, *others),
+        fn_output_signature=outputs,
         infer_shape=False,
+        parallel_iterations=1,
     )
-    return {"image": restored}

@@ -1,5 +1,7 @@
 """Writing SavedModels in the versioned layout that TF-Serving reads."""
 
+import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import keras
@@ -7,7 +9,6 @@ import tensorflow as tf
 
 from tfunroll.deploy.signatures import SIGNATURES
 from tfunroll.errors import InputError
-from tfunroll.io import atomic_path
 from tfunroll.layers.precision import forced_precision
 
 
@@ -16,18 +17,30 @@ def latest_version(folder: Path) -> int:
     return max((int(path.name) for path in folder.glob("*") if path.name.isdecimal()), default=0)
 
 
-def export(network: keras.Model, task: str, folder: Path) -> Path:
-    """Write `network` in float32 to the next integer-named subfolder, and return that."""
+def export(
+    network: keras.Model,
+    task: str,
+    folder: Path,
+    precision: str = "float32",
+    add_assets: Callable[[Path], None] = lambda draft: None,
+) -> Path:
+    """Write `network` to the next integer-named subfolder, and return that.
+
+    The server's processor may lack the bfloat16 that this one has, so that is not the default.
+    """
     if task not in SIGNATURES:
         raise InputError("the model was trained for a user's operator, which is not stored with it")
-    target = folder / str(latest_version(folder) + 1)
-    # The server's processor may lack the bfloat16 that this one has.
-    with forced_precision("float32"):
+    with forced_precision(precision):
         portable = type(network)(network.architecture)
     portable.set_weights(network.get_weights())
+    portable.card = network.card
 
     module = tf.Module()
     module.weights = [weight.value for weight in portable.weights]
-    with atomic_path(target) as draft:
+    folder.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
+        draft = Path(scratch, "model")
         tf.saved_model.save(module, str(draft), signatures=SIGNATURES[task](portable))
-    return target
+        add_assets(draft)
+        # A rename is atomic, and fails rather than replace a version that appeared just now.
+        return draft.rename(folder / str(latest_version(folder) + 1))

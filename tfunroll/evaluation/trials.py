@@ -36,5 +36,5 @@ def average(scores: list[Scores], protocol: Scores) -> Scores:
     summary = {"images": len(scores)} | protocol | {"peak": PEAK}
     for name in scores[0]:
         values = [value for each in scores if (value := each[name]) is not None]
-        summary[name] = round(fmean(values), 4) if values else None
+        summary[name] = round(fmean(values), 6 if "nmse" in name else 4) if values else None
     return summary

@@ -11,6 +11,7 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io import npy, photo, tiff
 from tfunroll.io.atomic import atomic_path
+from tfunroll.io.paths import check_destination, check_file, visible_files
 from tfunroll.io.picture import Picture
 from tfunroll.io.reporting import one_line_errors
 
@@ -44,11 +45,7 @@ def read_image(path: str | os.PathLike[str]) -> Picture:
     """Read an image file, upright and in its own type and units, or raise InputError."""
     path = Path(path)
     with one_line_errors(f"Cannot read {path}", "it is damaged, truncated or unsupported"):
-        size = path.stat().st_size
-        if not path.is_file():
-            raise InputError("it is a folder" if path.is_dir() else "it is not a regular file")
-        if size == 0:
-            raise InputError("it is empty")
+        check_file(path)
         picture = _format_of(path).read(path)
         _check_values(picture)
     return picture
@@ -65,11 +62,7 @@ def check_writable(path: str | os.PathLike[str], picture: Picture) -> None:
     """Raise the InputError with which `write_image` would refuse, without writing anything."""
     path = Path(path)
     with one_line_errors(f"Cannot write {path}"):
-        if path.is_dir():
-            raise InputError("it is a folder")
-        folder = next(parent for parent in path.absolute().parents if parent.exists())
-        if not folder.is_dir() or not os.access(folder, os.W_OK):
-            raise InputError(f"{folder} is not a writable folder")
+        check_destination(path)
         _check_shapes(picture)
         _check_values(picture)
         if loss := _loss(_format_of(path), picture):
@@ -83,16 +76,7 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
 
 def list_files(folder: str | os.PathLike[str], suffixes: tuple[str, ...], items: str) -> list[Path]:
     """The files of one kind in a folder and its subfolders, sorted, without the hidden ones."""
-    folder = Path(folder)
-    if not folder.is_dir():
-        raise InputError(f"Cannot read {folder}: there is no such folder")
-    paths = sorted(
-        path
-        for path in folder.rglob("*")
-        if path.suffix.lower() in suffixes
-        and not any(part.startswith(".") for part in path.relative_to(folder).parts)
-        and path.is_file()
-    )
+    paths = [path for path in visible_files(Path(folder)) if path.suffix.lower() in _FORMATS]
     if not paths:
         raise InputError(f"Cannot read {folder}: it has no {items} ({', '.join(suffixes)})")
     return paths

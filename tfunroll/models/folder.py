@@ -10,13 +10,15 @@ import keras
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, write_card
+from tfunroll.models.served import Served
 from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.unrolled import UnrolledNetwork
 
 MODEL_FILE = "model.keras"
 
-Model = UnrolledNetwork | str | os.PathLike[str] | None
-"""A loaded model, a shipped name or a model folder; None is the shipped model of the task."""
+Network = UnrolledNetwork | Served
+Model = Network | str | os.PathLike[str] | None
+"""A loaded or served model, a shipped name or a model folder; None is the task's shipped one."""
 
 
 def load_model(model: str | os.PathLike[str]) -> keras.Model:
@@ -39,9 +41,9 @@ def cached_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
     return _load_version(folder, (folder / CARD_FILE).stat().st_mtime_ns)
 
 
-def model_for(task: str, model: Model) -> UnrolledNetwork:
+def model_for(task: str, model: Model) -> Network:
     """The network that a caller named, or the shipped one, if it was trained for `task`."""
-    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or task)
+    network = model if isinstance(model, Network) else cached_model(model or task)
     if network.card:
         network.card.check_task(task)
     return network

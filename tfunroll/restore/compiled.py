@@ -5,15 +5,17 @@ is traced once per channel count, whatever the sizes.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import tensorflow as tf
 
 from tfunroll.layers import ShrinkageProx
-from tfunroll.models.unrolled import Prox, UnrolledNetwork
+from tfunroll.models.folder import Network
+from tfunroll.models.served import Served
+from tfunroll.models.unrolled import Prox, UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
-from tfunroll.types import Tensor
+from tfunroll.types import Array, Tensor
 
 
 def invert(
@@ -22,6 +24,17 @@ def invert(
     """The image behind one measurement, and the measurement that it predicts: x and Φx."""
     estimate = network.unroll(y[None], sigma, operator, contrast, proxes=_proxes(network))[-1]
     return operator.visible(estimate)[0], operator.forward(estimate)[0]
+
+
+def inverter(
+    network: Network, operator: Operator, plane: Array, sigma: float, **description: Tensor
+) -> Callable[[Array], Sequence[Tensor]]:
+    """`invert`, for tiles of `plane`. A server is sent the `description` of the operator."""
+    contrast = contrast_of(plane[None])[0]
+    if isinstance(network, Served):
+        inputs = description | {"sigma": sigma, "contrast": contrast}
+        return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)
+    return functools.partial(invert, network, operator, sigma, contrast)
 
 
 def subgraph(function: Callable[..., Any]) -> tf.types.experimental.PolymorphicFunction:

@@ -1,19 +1,18 @@
 """`tfunroll.deblur`"""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
-from tfunroll.models.folder import Model, model_for
+from tfunroll.models.folder import Model, Network, model_for
+from tfunroll.models.served import Served
 from tfunroll.models.tiles import TILE, in_tiles
-from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.restore.arrays import plane_views
-from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.compiled import CompiledOperator, inverter
 from tfunroll.restore.inverse import Inversion
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_blur
@@ -59,17 +58,17 @@ def deblur(
     return inversion.restore(planes, views, restored, sigma)
 
 
-def deblurring(
-    network: UnrolledNetwork, kernel: Array, boundary: Boundary, tile: int = TILE
-) -> Inversion:
+def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = TILE) -> Inversion:
     kernel = np.asarray(trimmed(kernel))
     # A blur couples every pixel, but a tile's open border is forgotten within about this far.
     reach = 40 + max(kernel.shape)
 
     def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
-        whole = boundary == "circular" and plane[..., 0].size <= 2 * tile**2
+        # A server has the open operator only, which a wrapped margin makes circular.
+        fits = plane[..., 0].size <= 2 * tile**2 and not isinstance(network, Served)
+        whole = boundary == "circular" and fits
         operator = CompiledOperator(CircularBlur if whole else quick_open_blur, kernel)
-        run = partial(invert, network, operator, sigma, contrast_of(plane[None]))
+        run = inverter(network, operator, plane, sigma, kernel=kernel)
 
         def solve(values: Array) -> list[Array]:
             if whole:

@@ -7,8 +7,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_float, check_pixels, check_sigma, fingerprint
-from tfunroll.models.folder import Model, cached_model, model_for
-from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.models.folder import Model, Network, cached_model, model_for
 from tfunroll.restore.arrays import in_type, plane_views
 from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.restore.tiling import unit_denoiser
@@ -91,9 +90,7 @@ class _Plane:
     noise: Noise
 
     @classmethod
-    def denoise(
-        cls, stored: Array, sigma: float | None, kind: Kind, network: UnrolledNetwork
-    ) -> "_Plane":
+    def denoise(cls, stored: Array, sigma: float | None, kind: Kind, network: Network) -> "_Plane":
         noisy = as_float(stored)
         noise = estimate_noise(noisy, kind) if sigma is None else white_noise(noisy, sigma)
         return cls(stored, noise.remove(noisy, unit_denoiser(network)), noise)
@@ -102,9 +99,7 @@ class _Plane:
     def rss(self) -> float:
         return squared_distance(self.denoised, self.stored)
 
-    def assess(
-        self, sigma: float | None, kind: Kind, network: UnrolledNetwork
-    ) -> Estimate | Refusal:
+    def assess(self, sigma: float | None, kind: Kind, network: Network) -> Estimate | Refusal:
         learned = network.card.data.get("noisy_pictures") if network.card else None
         if learned and fingerprint(self.stored) in learned:
             return Refusal("the model saw this picture's noise in training, which hides its error")

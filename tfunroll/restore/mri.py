@@ -12,6 +12,7 @@ from tfunroll.io.mri import to_images
 from tfunroll.io.planes import check_sigma
 from tfunroll.models.filling import reconstruct_slice
 from tfunroll.models.folder import Model, model_for
+from tfunroll.models.served import Served
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.restore.result import Result
 from tfunroll.restore.sensitivities import estimate_sensitivities
@@ -53,33 +54,44 @@ def reconstruct_mri(
     maps = _sensitivities(sensitivities, coils, sampled)
     others = [] if maps is None else [as_channels(maps)]
 
-    def run(values: Array) -> tuple[Array, Array]:
-        measured = as_channels(values[0] if maps is None else values)
-        image, predicted = _compiled(network, bool(others))(measured, sampled, sigma or 0, *others)
-        return as_complex(image), as_complex(predicted).reshape(coils.shape)
+    def inputs(values: Array) -> tuple[Tensor, ...]:
+        return as_channels(values[0] if maps is None else values), sampled, sigma or 0, *others
 
-    plain = maps is None and not sigma and sampled.all()
-    image = to_images(coils)[0] if plain else run(coils)[0]
+    if maps is None and not sigma and sampled.all():
+        image = to_images(coils)[0]
+    elif isinstance(network, Served):
+        named = dict(zip(("kspace", "mask", "sigma", "sensitivities"), inputs(coils), strict=False))
+        image = as_complex(
+            *network.run("multicoil" if others else "serving_default", "image", **named)
+        )
+    else:
+        image = as_complex(compiled_slice(network, bool(others))(*inputs(coils))[0])
     if not np.isfinite(image).all():
         raise InputError("the result is not finite: the model is damaged")
 
     def predict(samples: Array) -> Array:
         values = np.zeros_like(coils)
         values[:, sampled] = as_complex(samples)
-        return as_channels(run(values)[1][:, sampled])
+        predicted = compiled_slice(network, bool(others))(*inputs(values))[1]
+        return np.reshape(predicted, (*coils.shape, 2))[:, sampled]
 
     noise = kspace_noise(coils, sampled) if sigma is None else WhiteNoise(sigma)
 
     def assess() -> Risk:
-        if sigma:
-            return risk_of_denoised(as_channels(coils[:, sampled]), predict, sigma)
-        return risk_of_kept(noise, len(coils) * int(sampled.sum()))
+        if not sigma:
+            return risk_of_kept(noise, len(coils) * int(sampled.sum()))
+        if isinstance(network, Served):
+            return Risk(reason="SURE needs the coils' k-space, which a server does not return")
+        return risk_of_denoised(as_channels(coils[:, sampled]), predict, sigma)
 
     return Result(image, noise.sigma, (noise,), assess)
 
 
 @functools.lru_cache(maxsize=4)
-def _compiled(network: UnrolledNetwork, multicoil: bool) -> Callable[..., tuple[Tensor, Tensor]]:
+def compiled_slice(
+    network: UnrolledNetwork, multicoil: bool
+) -> Callable[..., tuple[Tensor, Tensor]]:
+    """`reconstruct_slice`, traced once for all sizes."""
     kspace = tf.TensorSpec([None] * (2 + multicoil) + [2])
     specs = [kspace, tf.TensorSpec((None, None), tf.bool), tf.TensorSpec(())] + [kspace] * multicoil
     return tf.function(lambda *inputs: reconstruct_slice(network, *inputs), specs, autograph=False)

@@ -8,6 +8,7 @@ from keras import ops
 from tfunroll.errors import InputError
 from tfunroll.io.planes import check_pixels, check_sigma
 from tfunroll.models.folder import Model, cached_model
+from tfunroll.models.served import Served
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Downsampling, Identity, Operator, check_adjoint
 from tfunroll.operators.base import LinearMap, as_operator
@@ -34,6 +35,8 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
     y = np.array(y)
     check_pixels(y)
     check_sigma(sigma)
+    if isinstance(model, Served):
+        raise InputError("a server cannot run your operator; give a model that is on this machine")
     network = model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
     if isinstance(operator, Identity) and network.card and network.card.task == "denoise":
         return denoise(y, sigma, network)

@@ -48,8 +48,9 @@ def regridded(maps: Array, sides: tuple[int, ...]) -> Array:
 
     def interpolation(old: int, new: int) -> Array:
         positions = (np.arange(new) - new // 2) * old / new + old // 2
-        return np.float32(
-            [scipy.ndimage.map_coordinates(x, [positions], mode="grid-wrap") for x in np.eye(old)]
+        basis = np.eye(old, dtype=np.float32)
+        return np.array(
+            [scipy.ndimage.map_coordinates(x, [positions], mode="grid-wrap") for x in basis]
         )
 
     down, across = map(interpolation, maps.shape[1:], sides)

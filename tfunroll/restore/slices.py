@@ -8,11 +8,10 @@ import numpy.typing as npt
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import Scan, to_images, to_kspace
+from tfunroll.io.mri.scan import MAX_COILS, MAX_SLICE_SAMPLES
 from tfunroll.simulate.masks import centre
 from tfunroll.types import Array
 
-MAX_COILS = 128
-MAX_SAMPLES = 1 << 26
 LARGEST = 1e30
 
 
@@ -31,7 +30,7 @@ class Slice:
 
     @property
     def mask(self) -> Array:
-        return self.kspace.any(axis=0) | self.is_image
+        return np.logical_or(self.kspace.any(axis=0), self.is_image)
 
     @property
     def is_full(self) -> bool:
@@ -74,8 +73,8 @@ def as_coils(values: npt.ArrayLike, name: str) -> Array:
         raise InputError(
             f"{name} is {array.shape}; its coils, at most {MAX_COILS}, must come first"
         )
-    if array.size > MAX_SAMPLES:
-        raise InputError(f"{name} has {array.size:,} samples, beyond {MAX_SAMPLES:,}")
+    if array.size > MAX_SLICE_SAMPLES:
+        raise InputError(f"{name} has {array.size:,} samples, beyond {MAX_SLICE_SAMPLES:,}")
     if not np.abs(array).max() < LARGEST:
         raise InputError(f"{name} has values that are NaN, infinite or beyond {LARGEST:g}")
     return array.reshape(-1, *array.shape[-2:]).astype(np.complex64)
@@ -85,7 +84,8 @@ def resized(values: Array, sides: tuple[int, int]) -> Array:
     """The last two axes, cropped or padded with zeros about their centres."""
     result = np.zeros((*values.shape[:-2], *sides), values.dtype)
     kept = np.minimum(values.shape[-2:], sides)
-    result[..., *map(centre, sides, kept)] = values[..., *map(centre, values.shape[-2:], kept)]
+    (rows, columns), (down, across) = (map(centre, x.shape[-2:], kept) for x in (result, values))
+    result[..., rows, columns] = values[..., down, across]
     return result
 
 

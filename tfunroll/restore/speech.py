@@ -1,7 +1,8 @@
 """Measuring and recovering audio files, in constant memory."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from functools import partial
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from tfunroll.io.audio import AudioFile, resampled, write_audio
 from tfunroll.io.blocks import BLOCK_FRAMES, frames_of, windows
 from tfunroll.io.matrices import matrix_id
 from tfunroll.io.measurements import Header, MeasurementFile, write_measurements
+from tfunroll.models.served import Served
 from tfunroll.models.speech import CONTEXT, SpeechDecoder
 from tfunroll.types import Array
 
@@ -27,22 +29,33 @@ def measure_file(
     )
 
 
+def speech_identity(decoder: SpeechDecoder) -> str:
+    return f"{matrix_id(decoder.matrix.numpy())} at {decoder.architecture.rate} Hz"
+
+
 def recover_file(
-    measurements: MeasurementFile, output: str | os.PathLike[str], decoder: SpeechDecoder
+    measurements: MeasurementFile, output: str | os.PathLike[str], decoder: SpeechDecoder | Served
 ) -> None:
     """Write audio with the original's rate, length and channels."""
     header = measurements.header
-    ours = matrix_id(decoder.matrix.numpy()), decoder.architecture.rate
-    if ours != (header.matrix, header.model_rate):
+    matrix = f"{header.matrix} at {header.model_rate} Hz"
+    if not isinstance(decoder, Served) and speech_identity(decoder) != matrix:
         raise InputError(
-            f"{measurements.path} was measured with the matrix {header.matrix} at "
-            f"{header.model_rate} Hz, but the model has {ours[0]} at {ours[1]} Hz"
+            f"{measurements.path} was measured with the matrix {matrix}, but the model has "
+            f"{speech_identity(decoder)}"
         )
-    blocks = resampled(_recovered(measurements, decoder), header.model_rate, header.rate)
+
+    def recover(channels: Array) -> Array:
+        if not isinstance(decoder, Served):
+            return decoder.recover(channels)
+        ask = partial(decoder.run, "client", "frames", matrix=matrix.encode())
+        return np.concatenate([ask(measurements=channel) for channel in channels])
+
+    blocks = resampled(_recovered(measurements, recover), header.model_rate, header.rate)
     write_audio(output, blocks, header)
 
 
-def _recovered(measurements: MeasurementFile, decoder: SpeechDecoder) -> Iterator[Array]:
+def _recovered(measurements: MeasurementFile, recover: Callable[[Array], Array]) -> Iterator[Array]:
     for window, lead, size in windows(measurements.blocks(), BLOCK_FRAMES, CONTEXT):
-        frames = decoder.recover(window.swapaxes(0, 1))[:, lead : lead + size]
+        frames = recover(window.swapaxes(0, 1))[:, lead : lead + size]
         yield np.reshape(frames, (len(frames), -1)).T

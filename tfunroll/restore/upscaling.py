@@ -10,12 +10,11 @@ from tfunroll.errors import InputError
 from tfunroll.io import MAX_PIXELS
 from tfunroll.io.enlarging import check_downsampling
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
-from tfunroll.models.folder import Model, model_for
+from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.tiles import TILE, in_tiles
-from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Downsampling
 from tfunroll.restore.arrays import plane_views
-from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.compiled import CompiledOperator, inverter
 from tfunroll.restore.inverse import Inversion
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_shrinking
@@ -63,11 +62,11 @@ def upscale(
     return inversion.restore(planes, views, restored, sigma)
 
 
-def upscaling(network: UnrolledNetwork, factor: int, method: Method, tile: int = TILE) -> Inversion:
+def upscaling(network: Network, factor: int, method: Method, tile: int = TILE) -> Inversion:
     operator = CompiledOperator(Downsampling, factor, method == "box")
 
     def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
-        run = partial(invert, network, operator, sigma, contrast_of(plane[None]))
+        run = inverter(network, operator, plane, sigma, factor=factor, box=method == "box")
         return partial(in_tiles, run, radius=REACH, tile=tile // factor)
 
     return Inversion(noise_after_shrinking, solver)

@@ -8,15 +8,18 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import tensorflow as tf
 
-from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.models.folder import Network
 from tfunroll.risk.noise import Denoiser, Noise
 from tfunroll.risk.sensitivity import Sensitivity, finite_difference, sense
-from tfunroll.types import Array
+from tfunroll.types import Array, Tensor
 
 REFERENCE_MODEL = "denoise"
 SETTLED = 0.03
 """σ is iterated a second time only if the first moves it by more than this share."""
+DRIFTS = 0.6, 1.15
+"""Noise is not what it was taken for if its σ ends beyond these multiples of the first estimate."""
 
 
 @dataclass(frozen=True)
@@ -34,10 +37,14 @@ class Reading:
 
     @property
     def features(self) -> Array:
-        """What predicts the identity's shortfall: texture that passes for noise, and clipping."""
-        unexplained = (self.drift**2 - 1) / self.freedom
-        texture = math.log(self.freedom), math.asinh(unexplained), math.log(self.noise.tilt)
-        return np.array([1, *texture, math.sqrt(1 - self.intact.mean())])
+        return features_of(self.freedom, self.drift, self.noise.tilt, self.intact.mean()).numpy()
+
+
+def features_of(freedom: Tensor, drift: Tensor, tilt: Tensor, intact: Tensor) -> Tensor:
+    """What predicts the identity's shortfall: texture that passes for noise, and clipping."""
+    freedom, drift, tilt, intact = (tf.cast(x, tf.float32) for x in (freedom, drift, tilt, intact))
+    texture = tf.math.log(freedom), tf.asinh((drift**2 - 1) / freedom), tf.math.log(tilt)
+    return tf.stack([1.0, *texture, tf.sqrt(1 - intact)])
 
 
 @dataclass(frozen=True)
@@ -47,11 +54,11 @@ class Calibration:
     correction: list[float]
     log_spread: list[float]
 
-    def factor(self, reading: Reading) -> float:
-        return math.exp(reading.features @ self.correction)
+    def factor(self, features: Tensor) -> Tensor:
+        return tf.exp(tf.tensordot(features, self.correction, 1))
 
-    def spread(self, reading: Reading) -> float:
-        return math.exp(reading.features @ self.log_spread)
+    def spread(self, features: Tensor) -> Tensor:
+        return tf.exp(tf.tensordot(features, self.log_spread, 1))
 
 
 @dataclass(frozen=True)
@@ -62,7 +69,7 @@ class Reference:
     calibration: Calibration
 
 
-def calibration_of(network: UnrolledNetwork) -> Calibration:
+def calibration_of(network: Network) -> Calibration:
     assert network.card and network.card.calibration
     return Calibration(
         network.card.calibration["correction"], network.card.calibration["log_spread"]

@@ -16,6 +16,7 @@ from tfunroll.risk.report import Risk
 from tfunroll.types import Array
 
 KEPT = "the noise itself, as measured samples are kept"
+SAMPLED_ONLY = "only the error on the sampled frequencies can be estimated"
 FEWEST_SAMPLES = 200
 
 
@@ -31,13 +32,13 @@ def kspace_noise(kspace: Array, mask: Array) -> WhiteNoise:
         for ring in (power[:, -3 * eighth :][:, :eighth], power[:, -eighth:])
     )
     if eighth * len(kspace) < FEWEST_SAMPLES or not 0.9 * outer <= inner <= 1.1 * outer:
-        return WhiteNoise(outer, doubt="the noise cannot be told from the signal; give sigma")
+        return WhiteNoise(outer, doubt="signal reaches the edge of k-space, so σ is an upper bound")
     return WhiteNoise(outer)
 
 
 def risk_of_kept(noise: WhiteNoise, samples: int) -> Risk:
     outcome = MeasurementError(samples, 0.0, KEPT, samples * noise.sigma**2, samples, noise.sigma)
-    return summarise_measurements([replace(outcome, reason=noise.doubt)])
+    return _summarised(replace(outcome, reason=noise.doubt))
 
 
 def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: float) -> Risk:
@@ -48,4 +49,8 @@ def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: 
     )
     # Figures are per complex sample.
     dof = parts.dof and parts.dof / 2
-    return summarise_measurements([replace(parts, count=parts.count // 2, dof=dof, sigma=sigma)])
+    return _summarised(replace(parts, count=parts.count // 2, dof=dof, sigma=sigma))
+
+
+def _summarised(error: MeasurementError) -> Risk:
+    return replace(summarise_measurements([error]), reason=error.reason or SAMPLED_ONLY)

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
+import tensorflow as tf
 
-from tfunroll.risk.identity import Reading, Reference, read_identity
+from tfunroll.risk.identity import DRIFTS, Reading, Reference, read_identity
 from tfunroll.risk.noise import Noise, WhiteNoise
 from tfunroll.risk.noise_estimation import AMBIGUOUS, TOO_SMALL
 from tfunroll.risk.report import Estimate, Refusal
 from tfunroll.risk.sensitivity import Derivative, sense, smooth
-from tfunroll.types import Array
+from tfunroll.risk.whiteness import bears_out
+from tfunroll.types import Array, Tensor
 
 SURE, IDENTITY = "SURE", "DOF identity"
 
@@ -47,9 +49,7 @@ def _objection(noisy: Array, found: Noise, sigma: float) -> str | None:
     """Why SURE would mislead: it is off by a decibel for each 2% that σ is."""
     if found.kind != "white" or found.doubt not in (None, AMBIGUOUS, TOO_SMALL):
         return f"SURE needs white noise, and this is {found.description}"
-    # Texture raises the measured σ, and tilts the spectrum as it does.
-    texture = 0.01 + 0.3 * max(found.tilt - 1, 0)
-    if not -found.tolerance < found.sigma / sigma - 1 < found.tolerance + texture:
+    if not bears_out(sigma, found.sigma, found.tolerance, found.tilt):
         return f"SURE needs the true σ, and the picture shows {found.sigma:.3g}, not {sigma:.3g}"
     if found.intact(noisy).mean() < 0.99:
         return "SURE needs noise in every pixel, and some are clipped or blank"
@@ -57,21 +57,17 @@ def _objection(noisy: Array, found: Noise, sigma: float) -> str | None:
 
 
 def sure(subject: Subject, sigma: float) -> Estimate:
-    """Stein's unbiased risk estimate, with the variance that Bellec and Zhang give for it."""
     noisy, count, variance = subject.noisy, subject.noisy.size, sigma**2
     sensitivity = sense(subject.derivative, noisy, subject.denoised, WhiteNoise(sigma))
     rss, dof = squared_distance(subject.denoised, noisy), sensitivity.dof
-    # ‖J‖² bounds tr J², and equals it for a symmetric J, as a good denoiser's nearly is.
-    squared_norm = sensitivity.passed / variance
-    sure_variance = (
-        4 * variance * rss
-        + variance**2 * (4 * squared_norm - 2 * count)
-        + 4 * variance**2 * 2 * max(squared_norm - dof**2 / count, 0) / sensitivity.probes
+    relative_rss, squared_norm = np.array([rss, sensitivity.passed]) / variance
+    mse, scatter = map(
+        float, sure_moments(relative_rss, dof, squared_norm, count, sensitivity.probes)
     )
     return Estimate(
         SURE,
-        mse=rss / count - variance + 2 * variance * dof / count,
-        variance=max(sure_variance, 2 * count * variance**2 / 10) / count**2,
+        mse=mse * variance,
+        variance=scatter * variance**2,
         spread=0.0,
         squared_error=sensitivity.local_variance,
         dof=dof,
@@ -79,20 +75,35 @@ def sure(subject: Subject, sigma: float) -> Estimate:
     )
 
 
+def sure_moments(
+    rss: Tensor, dof: Tensor, squared_norm: Tensor, count: Tensor, probes: int
+) -> tuple[Tensor, Tensor]:
+    """Stein's unbiased estimate of the MSE for σ = 1, and its variance by Bellec and Zhang.
+
+    `squared_norm` is ‖J‖². It bounds tr J², and equals it for a symmetric J, as a good denoiser's
+    nearly is.
+    """
+    probing = 8 * tf.nn.relu(squared_norm - dof**2 / count) / probes
+    variance = 4 * rss + 4 * squared_norm - 2 * count + probing
+    return (rss + 2 * dof) / count - 1, tf.maximum(variance, count / 5) / count**2
+
+
 def _identity(subject: Subject, found: Noise, reference: Reference) -> Estimate | Refusal:
     known = subject.denoised if subject.is_reference else None
     reading = read_identity(subject.noisy, found, reference.unit_denoiser, known)
     sigma = reading.noise.sigma * reading.drift
-    if not 0.6 < sigma / found.sigma < 1.15:
+    if not DRIFTS[0] < sigma / found.sigma < DRIFTS[1]:
         return Refusal("the noise does not behave like white or photon noise")
     sensitivity, count = reading.sensitivity, subject.noisy.size
-    squared_error = sensitivity.local_variance * reference.calibration.factor(reading)
+    squared_error = sensitivity.local_variance * float(
+        reference.calibration.factor(reading.features)
+    )
     estimate = Estimate(
         IDENTITY if found.kind == "white" else f"{IDENTITY} for {found.description}",
         mse=float(squared_error.mean()),
         # The probe's scatter, and about twice that again for this one draw of the noise.
         variance=(4 + 2 / sensitivity.probes) * sigma**2 * sensitivity.passed / count**2,
-        spread=reference.calibration.spread(reading),
+        spread=float(reference.calibration.spread(reading.features)),
         squared_error=squared_error,
         dof=sensitivity.dof,
         sigma=sigma,

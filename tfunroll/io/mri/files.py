@@ -12,8 +12,8 @@ from tfunroll.io.images import read_image
 from tfunroll.io.mri import bart, images, variables
 from tfunroll.io.mri.arrays import open_arrays
 from tfunroll.io.mri.hdf5 import open_hdf5
-from tfunroll.io.mri.paths import check_file, visible_files
 from tfunroll.io.mri.scan import NO_HINTS, Hints, Scan, finite
+from tfunroll.io.paths import check_file, visible_files
 from tfunroll.io.reporting import one_line_errors
 from tfunroll.types import Array
 

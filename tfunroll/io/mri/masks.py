@@ -10,7 +10,6 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io.images import read_image
 from tfunroll.io.mri.files import ARRAY_READERS, reading, suffix_of
-from tfunroll.io.mri.paths import check_file
 from tfunroll.io.mri.scan import finite
 from tfunroll.io.mri.variables import (
     Variable,
@@ -19,6 +18,7 @@ from tfunroll.io.mri.variables import (
     in_memory,
     preferred,
 )
+from tfunroll.io.paths import check_file
 from tfunroll.io.tables import TABLE_SUFFIXES, read_table
 from tfunroll.types import Array
 

@@ -8,9 +8,9 @@ from tfunroll.errors import InputError
 from tfunroll.io.mri import bart
 from tfunroll.io.mri.arrays import SENSITIVITY_NAMES, as_complex
 from tfunroll.io.mri.files import ARRAY_READERS, reading, suffix_of
-from tfunroll.io.mri.paths import check_file
 from tfunroll.io.mri.scan import Hints, finite
 from tfunroll.io.mri.variables import Variable, choose, only, preferred
+from tfunroll.io.paths import check_file
 from tfunroll.types import Array
 
 

@@ -14,8 +14,8 @@ from tfunroll.io.atomic import atomic_path
 from tfunroll.io.mri.bart import files_of, write_cfl
 from tfunroll.io.mri.extra import library
 from tfunroll.io.mri.files import suffix_of
-from tfunroll.io.mri.paths import check_destination
 from tfunroll.io.mri.scan import Scan, finite
+from tfunroll.io.paths import check_destination
 from tfunroll.io.reporting import one_line_errors
 from tfunroll.types import Array
 

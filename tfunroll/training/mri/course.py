@@ -85,16 +85,14 @@ class MriCourse(Course):
             save_side_by_side(folder / PICTURE_FILE, panels, 0, 1)
             error = float(np.mean([each["error"] for each in judged]))
             return {"images": len(self.validation.sample), "held_out_error": error}
-        protocol = PROTOCOLS["mri"] | {"sigma": self.recipe.sigma or 0.0}
+        mask, sigma = self.recipe.mask or PROTOCOLS["mri"]["mask"], self.recipe.sigma or 0.0
         slices = [Slice.of_array(image, is_image=True) for image in self.validation.sample]
-        if self.recipe.mask:
-            protocol["mask"] = self.recipe.mask
-        if Path(protocol["mask"]).is_file():
+        if Path(mask).is_file():
             slices = [each.resized((self.source.side,) * 2) for each in slices]
-        trials = list(mri_trials(self.network, slices, **protocol))
+        trials = list(mri_trials(self.network, slices, mask, sigma))
         save_trial(folder / PICTURE_FILE, trials[0])
         scores = [trial.scores for trial in trials]
-        return summary_of(scores, protocol | {"mask": short_name(protocol["mask"])})
+        return summary_of(scores, {"mask": short_name(mask), "sigma": sigma})
 
     def identity(self) -> dict[str, Any]:
         known = [*self.training.sample, *self.validation.sample]

@@ -29,7 +29,7 @@ class Withholder:
 
     def batch(self, slices: list[Array], rng: np.random.Generator) -> dict[str, Array]:
         coils = max(each.shape[1] for each in slices)
-        examples = [self._example(*each, coils, rng) for each in slices]
+        examples = [self._example(kspace, maps, coils, rng) for kspace, maps in slices]
         return {name: np.stack([each[name] for each in examples]) for name in examples[0]}
 
     def _example(
@@ -40,7 +40,7 @@ class Withholder:
             maps = regridded(maps, self.sides)
             kspace = resized(kspace, self.sides)
         kspace, maps = (np.pad(x, [(0, coils - len(x)), (0, 0), (0, 0)]) for x in (kspace, maps))
-        sampled = kspace.any(axis=0)
+        sampled = Slice(kspace).mask
         density = scipy.ndimage.gaussian_filter(sampled.astype(np.float32), 3)
         # Where every sample was taken there is nothing to learn, and the phase is read from there.
         chance = rng.uniform(*HELD_SHARES) * np.minimum(2 * (1 - density), 1)
@@ -53,7 +53,7 @@ class Withholder:
 
 def _independent(sampled: Array) -> tuple[int, ...]:
     """The shape of what is held out as one: whole lines if lines were acquired, else samples."""
-    rows, columns = sampled.any(axis=1), sampled.any(axis=0)
+    rows, columns = sampled.max(axis=1), sampled.max(axis=0)
     if not np.array_equal(sampled, np.outer(rows, columns)):
         return sampled.shape
     return (len(rows), 1) if rows.mean() < columns.mean() else (1, len(columns))

@@ -10,9 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.errors import InputError
+from tfunroll.io.mri.scan import MAX_COILS
 from tfunroll.io.planes import Collection
 from tfunroll.models.presets import ARCHITECTURES
-from tfunroll.restore.slices import MAX_COILS
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.training.mri.course import MriCourse
 from tfunroll.training.mri.held_out import Withholder, with_sensitivities

@@ -1,0 +1,170 @@
+"""What the exported denoiser, deblurrer and upscaler compute. A negative σ is estimated.
+
+Each has a `client` signature too: the network alone, on one tile, for `tfunroll --server`.
+"""
+
+from collections.abc import Callable
+from functools import partial
+
+import tensorflow as tf
+
+from tfunroll.deploy import risk
+from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, signature
+from tfunroll.deploy.encoded import BYTES, restore_encoded
+from tfunroll.deploy.planes import SCALAR, any_channels, grey_or_colour, image_checks, shared
+from tfunroll.io.enlarging import FACTORS, METHODS
+from tfunroll.io.kernels import MAX_SIDE
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.operators import Downsampling, Operator
+from tfunroll.operators.blur import quick_open_blur, trimmed
+from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.risk.blocks import cut_blocks, white_sigma
+from tfunroll.risk.clipping import clipping_bounds, undo_clipping
+from tfunroll.risk.identity import calibration_of
+from tfunroll.risk.measurement_noise import sigma_after_blur, sigma_after_shrinking
+from tfunroll.types import Tensor
+
+IMAGE = tf.TensorSpec((None, None, None, None), name="image")
+KERNEL = tf.TensorSpec((None, None, None), name="kernel")
+CONTRAST, FACTOR, BOX = (tf.TensorSpec((None,), name=x) for x in ("contrast", "factor", "box"))
+
+Outputs = dict[str, Tensor]
+
+
+def denoise_signatures(network: UnrolledNetwork) -> Signatures:
+    """`tfunroll.denoise(image, sigma, noise="white")`."""
+    plain = shared(lambda plane, sigma: network.unroll(plane[None], sigma[None])[-1][0])
+
+    @any_channels
+    def denoise(plane: Tensor, sigma: Tensor) -> Tensor:
+        sigma = tf.cond(sigma < 0, lambda: white_sigma(cut_blocks(plane)), lambda: sigma)
+        denoised = undo_clipping(plain(plane, sigma), sigma, *clipping_bounds(plane))
+        return tf.where(sigma > 0, denoised, plane)
+
+    def assess(image: Tensor, sigma: Tensor) -> Outputs:
+        calibrated = network.card and network.card.calibration
+        function = partial(risk.with_risk, plain, calibration_of(network) if calibrated else None)
+        checks = image_checks(image, planes=True)
+        return each_request(grey_or_colour(function), risk.OUTPUTS, checks, image, sigma)
+
+    def client(image: Tensor, sigma: Tensor) -> Outputs:
+        checks = image_checks(image, planes=True)
+        return {"image": each_request(grey_or_colour(plain), PLANE, checks, image, sigma)}
+
+    return {
+        "serving_default": signature(partial(_arrays, denoise, {}, 1), IMAGE, SIGMA),
+        "bytes": signature(partial(_files, denoise, {}, 1), BYTES, SIGMA),
+        "risk": signature(assess, IMAGE, SIGMA),
+        "client": signature(client, IMAGE, SIGMA),
+    }
+
+
+def deblur_signatures(network: UnrolledNetwork) -> Signatures:
+    """`tfunroll.deblur(image, kernel, sigma)`."""
+    matrix = tf.TensorSpec((None, None))
+    solve = _solver(network, quick_open_blur, matrix)
+
+    def deblur_plane(plane: Tensor, sigma: Tensor, kernel: Tensor) -> Tensor:
+        def estimate() -> Tensor:
+            return sigma_after_blur(plane, kernel, white_sigma(cut_blocks(plane)))
+
+        kernel = trimmed(kernel / tf.reduce_sum(kernel))
+        sigma = tf.cond(sigma < 0, estimate, lambda: sigma)
+        return solve(plane, sigma, contrast_of(plane[None])[0], kernel)["image"]
+
+    def checks(kernel: Tensor) -> dict[str, Tensor]:
+        total, mass = (tf.reduce_sum(values, (1, 2)) for values in (kernel, tf.abs(kernel)))
+        return {
+            f"kernel is larger than {MAX_SIDE}x{MAX_SIDE}": tf.shape(kernel)[1:] <= MAX_SIDE,
+            "kernel must be finite, with a positive sum": total > 1e-3 * mass,
+        }
+
+    def through(
+        serve: Callable[..., Outputs], restore: Callable[..., Tensor]
+    ) -> Callable[..., Outputs]:
+        return lambda *inputs: serve(restore, checks(inputs[-1]), 1, *inputs)
+
+    deblur = any_channels(deblur_plane, matrix)
+    return {
+        "serving_default": signature(through(_arrays, deblur), IMAGE, SIGMA, KERNEL),
+        "bytes": signature(through(_files, deblur), BYTES, SIGMA, KERNEL),
+        "client": signature(through(_tiles, solve), IMAGE, SIGMA, CONTRAST, KERNEL),
+    }
+
+
+def upscale_signatures(network: UnrolledNetwork) -> Signatures:
+    """`tfunroll.upscale(image, factor, sigma=sigma)`, as x2 (the default), x2_box, x3 and so on."""
+    solve = _solver(network, _downsampling, SCALAR, SCALAR)
+
+    def upscale_plane(plane: Tensor, sigma: Tensor, factor: Tensor, box: Tensor) -> Tensor:
+        sigma = tf.cond(sigma < 0, lambda: sigma_after_shrinking(cut_blocks(plane)), lambda: sigma)
+        return solve(plane, sigma, contrast_of(plane[None])[0], factor, box)["image"]
+
+    upscale = any_channels(upscale_plane, SCALAR, SCALAR)
+
+    def fixed(serve: Callable[..., Outputs]) -> Callable[[int, bool], Callable[..., Outputs]]:
+        @tf.function(autograph=False)
+        def graph(factor: Tensor, box: Tensor, *inputs: Tensor) -> Outputs:
+            return serve(
+                lambda *pair: upscale(*pair, factor, box), {}, tf.cast(factor, tf.int32), *inputs
+            )
+
+        return lambda *choices: (
+            lambda *inputs: graph(*tf.unstack(tf.constant(choices, tf.float32)), *inputs)
+        )
+
+    def client(
+        image: Tensor, sigma: Tensor, contrast: Tensor, factor: Tensor, box: Tensor
+    ) -> Outputs:
+        known = {"factor must be 2, 3 or 4": tf.reduce_any(factor[:, None] == FACTORS, axis=1)}
+        return _tiles(solve, known, tf.reduce_max(factor), image, sigma, contrast, factor, box)
+
+    arrays, files = fixed(_arrays), fixed(_files)
+    named = {"client": signature(client, IMAGE, SIGMA, CONTRAST, FACTOR, BOX)}
+    for factor in FACTORS:
+        named[f"x{factor}_bytes"] = signature(files(factor, False), BYTES, SIGMA)
+        for method in METHODS:
+            name = f"x{factor}_{method}".removesuffix("_bicubic")
+            named[name] = signature(arrays(factor, method == "box"), IMAGE, SIGMA)
+    return named | {"serving_default": named["x2"], "bytes": named["x2_bytes"]}
+
+
+def _downsampling(factor: Tensor, box: Tensor) -> Operator:
+    return Downsampling(tf.cast(factor, tf.int32), box > 0)
+
+
+def _solver(
+    network: UnrolledNetwork, make: Callable[..., Operator], *specs: tf.TensorSpec
+) -> Callable[..., Outputs]:
+    def solve(plane: Tensor, sigma: Tensor, contrast: Tensor, *arguments: Tensor) -> Outputs:
+        image, predicted = invert(
+            network, CompiledOperator(make, *arguments), sigma, contrast, plane
+        )
+        return {"image": image, "predicted": predicted}
+
+    return shared(solve, SCALAR, *specs)
+
+
+def _arrays(
+    restore: Callable[..., Tensor], checks: Outputs, factor: Tensor, image: Tensor, *others: Tensor
+) -> Outputs:
+    checks = image_checks(image, factor) | checks
+    return {"image": each_request(restore, PLANE, checks, image, *others)}
+
+
+def _tiles(
+    solve: Callable[..., Outputs], checks: Outputs, factor: Tensor, image: Tensor, *others: Tensor
+) -> Outputs:
+    checks = image_checks(image, factor, planes=True) | checks
+    outputs = {"image": PLANE, "predicted": PLANE}
+    return each_request(grey_or_colour(solve), outputs, checks, image, *others)
+
+
+def _files(
+    restore: Callable[..., Tensor], checks: Outputs, factor: Tensor, files: Tensor, *others: Tensor
+) -> Outputs:
+    def restore_file(file: Tensor, *arguments: Tensor) -> Tensor:
+        return restore_encoded(lambda image: restore(image, *arguments), file, factor)
+
+    encoded = tf.TensorSpec((), tf.string)
+    return {"image_bytes": each_request(restore_file, encoded, checks, files, *others)}

@@ -1,0 +1,65 @@
+"""From functions of a grey or RGB plane, whose channels a graph must know, to any image."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import tensorflow as tf
+
+from tfunroll.io.planes import LARGEST, MAX_CHANNELS, channel_groups
+from tfunroll.restore.compiled import subgraph
+from tfunroll.types import Tensor
+
+SCALAR = tf.TensorSpec(())
+MAX_PIXELS = 1 << 24
+"""Of a result. Nothing is tiled in the graph, and this bounds a server's memory."""
+
+
+def shared(function: Callable[..., Any], *specs: tf.TensorSpec) -> Callable[..., Any]:
+    """A function of a plane, σ and `specs`, traced once for grey and once for colour."""
+    graphs = {
+        channels: subgraph(function).get_concrete_function(
+            tf.TensorSpec((None, None, channels)), SCALAR, *specs
+        )
+        for channels in (1, 3)
+    }
+    return lambda plane, *others: graphs[plane.shape[-1]](plane, *others)
+
+
+def grey_or_colour(function: Callable[..., Any]) -> Callable[..., Any]:
+    def knowing(channels: int, plane: Tensor, *others: Tensor) -> Any:
+        return function(tf.ensure_shape(plane, (None, None, channels)), *others)
+
+    return lambda plane, *others: tf.cond(
+        tf.shape(plane)[-1] == 1, *(partial(knowing, count, plane, *others) for count in (1, 3))
+    )
+
+
+def any_channels(restore: Callable[..., Tensor], *specs: tf.TensorSpec) -> Callable[..., Tensor]:
+    graph = shared(restore, *specs)
+
+    def knowing(channels: int, image: Tensor, *others: Tensor) -> Tensor:
+        image = tf.ensure_shape(image, (None, None, channels))
+        return tf.concat(
+            [graph(image[..., part], *others) for part in channel_groups(channels)], -1
+        )
+
+    def choose(image: Tensor, *others: Tensor) -> Tensor:
+        branches = [partial(knowing, 1 + at, image, *others) for at in range(MAX_CHANNELS)]
+        return tf.switch_case(tf.shape(image)[-1] - 1, branches)
+
+    return subgraph(choose).get_concrete_function(tf.TensorSpec([None] * 3), SCALAR, *specs)
+
+
+def size_check(sides: Tensor, factor: Tensor = 1) -> dict[str, Tensor]:
+    pixels = tf.reduce_prod(tf.cast(sides, tf.float64) * tf.cast(factor, tf.float64))
+    return {f"the result would have over {MAX_PIXELS:,} pixels": pixels <= MAX_PIXELS}
+
+
+def image_checks(image: Tensor, factor: Tensor = 1, planes: bool = False) -> dict[str, Tensor]:
+    channels = tf.shape(image)[-1]
+    checks = {f"image must have 1 to {MAX_CHANNELS} channels": channels <= MAX_CHANNELS}
+    if planes:
+        checks = {"image must have 1 or 3 channels": (channels == 1) | (channels == 3)}
+    finite = {f"image has pixels that are NaN or beyond {LARGEST:g}": tf.abs(image) < LARGEST}
+    return checks | size_check(tf.shape(image)[1:3], factor) | finite
