@@ -90,18 +90,14 @@ def files():
         (jpeg.getvalue(), upright, upright[..., :0], 5),
     ]:
         inputs, kernel = {"image_bytes": bytes(file), "sigma": sigma}, np.eye(3)
-        results = {
-            ("denoise", "bytes"): tfunroll.denoise(colours, sigma),
-            ("deblur", "bytes"): tfunroll.deblur(colours, kernel, sigma),
-            ("upscale", "bytes"): tfunroll.upscale(colours, 2, sigma=sigma),
-        } | {
-            ("upscale", f"x{n}_bytes"): tfunroll.upscale(colours, n, sigma=sigma) for n in (2, 3, 4)
-        }
-        for (model, name), result in results.items():
-            factor = len(result.image) // len(colours)
+        for model, more, result in [
+            ("denoise", {}, tfunroll.denoise(colours, sigma)),
+            ("deblur", {"kernel": kernel}, tfunroll.deblur(colours, kernel, sigma)),
+            ("upscale", {"factor": 3}, tfunroll.upscale(colours, 3, sigma=sigma)),
+        ]:
+            factor = more.get("factor", 1)
             expected = np.dstack([result.image, alpha.repeat(factor, 0).repeat(factor, 1)])
-            more = {"kernel": kernel} if model == "deblur" else {}
-            yield Case(model, name, inputs | more, {"image_bytes": expected}, 0.01)
+            yield Case(model, "bytes", inputs | more, {"image_bytes": expected}, 0.01)
 
 
 def mri():

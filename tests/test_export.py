@@ -19,7 +19,7 @@ from tfunroll.models.card import shipped_folders
 
 def through_cpp(exports, requests, tmp_path):
     """The answers to (model, signature, inputs) requests, from a fresh process."""
-    definitions = {name: signature_definitions(exports / name / "1") for name in shipped_folders()}
+    definitions = {name: signature_definitions(exports / name / "1") for name, *_ in requests}
     jobs = [
         (
             str(exports / model / "1"),

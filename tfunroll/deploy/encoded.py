@@ -10,13 +10,17 @@ from tfunroll.deploy.planes import size_check
 from tfunroll.types import Tensor
 
 BYTES = tf.TensorSpec((None,), tf.string, name="image_bytes")
+FILE = tf.TensorSpec((), tf.string)
 HEAD = 4096
 ORIENTATION_TAGS = np.frombuffer(b"\1\x12\0\3\0\0\0\1\x12\1\3\0\1\0\0\0", np.uint8).reshape(2, 8)
 """How EXIF's entry starts, in either byte order."""
 
 
-def restore_encoded(restore: Callable[[Tensor], Tensor], file: Tensor, factor: Tensor) -> Tensor:
+def restore_encoded(
+    restore: Callable[[Tensor], Tensor], file: Tensor, factor: Tensor = 1
+) -> Tensor:
     """Bit depth and alpha are kept, and the picture comes back upright."""
+    factor = tf.cast(factor, tf.int32)
     head = tf.io.decode_raw(file, tf.uint8, fixed_length=HEAD)
     is_png, is_jpeg = tf.strings.substr(file, 0, 4) == b"\x89PNG", tf.io.is_jpeg(file)
     (file,) = checked({"image_bytes is neither PNG nor JPEG": is_png | is_jpeg}, file)

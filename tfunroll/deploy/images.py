@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from tfunroll.deploy import risk
 from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, signature
-from tfunroll.deploy.encoded import BYTES, restore_encoded
+from tfunroll.deploy.encoded import BYTES, FILE, restore_encoded
 from tfunroll.deploy.planes import SCALAR, any_channels, grey_or_colour, image_checks, shared
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
@@ -53,7 +53,7 @@ def denoise_signatures(network: UnrolledNetwork) -> Signatures:
 
     return {
         "serving_default": signature(partial(_arrays, denoise, {}, 1), IMAGE, SIGMA),
-        "bytes": signature(partial(_files, denoise, {}, 1), BYTES, SIGMA),
+        "bytes": signature(partial(_files, denoise, {}), BYTES, SIGMA),
         "risk": signature(assess, IMAGE, SIGMA),
         "client": signature(client, IMAGE, SIGMA),
     }
@@ -79,16 +79,15 @@ def deblur_signatures(network: UnrolledNetwork) -> Signatures:
             "kernel must be finite, with a positive sum": total > 1e-3 * mass,
         }
 
-    def through(
-        serve: Callable[..., Outputs], restore: Callable[..., Tensor]
-    ) -> Callable[..., Outputs]:
-        return lambda *inputs: serve(restore, checks(inputs[-1]), 1, *inputs)
-
-    deblur = any_channels(deblur_plane, matrix)
+    deblur = any_channels(deblur_plane)
     return {
-        "serving_default": signature(through(_arrays, deblur), IMAGE, SIGMA, KERNEL),
-        "bytes": signature(through(_files, deblur), BYTES, SIGMA, KERNEL),
-        "client": signature(through(_tiles, solve), IMAGE, SIGMA, CONTRAST, KERNEL),
+        "serving_default": signature(
+            lambda *x: _arrays(deblur, checks(x[-1]), 1, *x), IMAGE, SIGMA, KERNEL
+        ),
+        "bytes": signature(lambda *x: _files(deblur, checks(x[-1]), *x), BYTES, SIGMA, KERNEL),
+        "client": signature(
+            lambda *x: _tiles(solve, checks(x[-1]), 1, *x), IMAGE, SIGMA, CONTRAST, KERNEL
+        ),
     }
 
 
@@ -100,33 +99,37 @@ def upscale_signatures(network: UnrolledNetwork) -> Signatures:
         sigma = tf.cond(sigma < 0, lambda: sigma_after_shrinking(cut_blocks(plane)), lambda: sigma)
         return solve(plane, sigma, contrast_of(plane[None])[0], factor, box)["image"]
 
-    upscale = any_channels(upscale_plane, SCALAR, SCALAR)
+    upscale = any_channels(upscale_plane)
 
-    def fixed(serve: Callable[..., Outputs]) -> Callable[[int, bool], Callable[..., Outputs]]:
-        @tf.function(autograph=False)
-        def graph(factor: Tensor, box: Tensor, *inputs: Tensor) -> Outputs:
-            return serve(
-                lambda *pair: upscale(*pair, factor, box), {}, tf.cast(factor, tf.int32), *inputs
-            )
+    def fixed(factor: int, box: bool, *inputs: Tensor) -> Outputs:
+        choices = tf.unstack(tf.constant([factor, box], tf.float32))
+        return _arrays(lambda *pair: upscale(*pair, *choices), {}, factor, *inputs)
 
-        return lambda *choices: (
-            lambda *inputs: graph(*tf.unstack(tf.constant(choices, tf.float32)), *inputs)
+    def checks(factor: Tensor) -> Outputs:
+        return {"factor must be 2, 3 or 4": tf.reduce_any(factor[:, None] == FACTORS, axis=1)}
+
+    def encoded(files: Tensor, sigma: Tensor, factor: Tensor) -> Outputs:
+        def enlarge(file: Tensor, sigma: Tensor, factor: Tensor) -> Tensor:
+            bicubic = tf.constant(0.0)
+            return restore_encoded(lambda x: upscale(x, sigma, factor, bicubic), file, factor)
+
+        return {"image_bytes": each_request(enlarge, FILE, checks(factor), files, sigma, factor)}
+
+    def client(*inputs: Tensor) -> Outputs:
+        return _tiles(solve, checks(inputs[-2]), tf.reduce_max(inputs[-2]), *inputs)
+
+    named = {
+        f"x{factor}_{method}".removesuffix("_bicubic"): signature(
+            partial(fixed, factor, method == "box"), IMAGE, SIGMA
         )
-
-    def client(
-        image: Tensor, sigma: Tensor, contrast: Tensor, factor: Tensor, box: Tensor
-    ) -> Outputs:
-        known = {"factor must be 2, 3 or 4": tf.reduce_any(factor[:, None] == FACTORS, axis=1)}
-        return _tiles(solve, known, tf.reduce_max(factor), image, sigma, contrast, factor, box)
-
-    arrays, files = fixed(_arrays), fixed(_files)
-    named = {"client": signature(client, IMAGE, SIGMA, CONTRAST, FACTOR, BOX)}
-    for factor in FACTORS:
-        named[f"x{factor}_bytes"] = signature(files(factor, False), BYTES, SIGMA)
-        for method in METHODS:
-            name = f"x{factor}_{method}".removesuffix("_bicubic")
-            named[name] = signature(arrays(factor, method == "box"), IMAGE, SIGMA)
-    return named | {"serving_default": named["x2"], "bytes": named["x2_bytes"]}
+        for factor in FACTORS
+        for method in METHODS
+    }
+    return named | {
+        "serving_default": named["x2"],
+        "bytes": signature(encoded, BYTES, SIGMA, FACTOR),
+        "client": signature(client, IMAGE, SIGMA, CONTRAST, FACTOR, BOX),
+    }
 
 
 def _downsampling(factor: Tensor, box: Tensor) -> Operator:
@@ -160,11 +163,8 @@ def _tiles(
     return each_request(grey_or_colour(solve), outputs, checks, image, *others)
 
 
-def _files(
-    restore: Callable[..., Tensor], checks: Outputs, factor: Tensor, files: Tensor, *others: Tensor
-) -> Outputs:
+def _files(restore: Callable[..., Tensor], checks: Outputs, *inputs: Tensor) -> Outputs:
     def restore_file(file: Tensor, *arguments: Tensor) -> Tensor:
-        return restore_encoded(lambda image: restore(image, *arguments), file, factor)
+        return restore_encoded(lambda image: restore(image, *arguments), file)
 
-    encoded = tf.TensorSpec((), tf.string)
-    return {"image_bytes": each_request(restore_file, encoded, checks, files, *others)}
+    return {"image_bytes": each_request(restore_file, FILE, checks, *inputs)}

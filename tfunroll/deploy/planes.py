@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfunroll.io.planes import LARGEST, MAX_CHANNELS, channel_groups
+from tfunroll.io.planes import LARGEST, MAX_CHANNELS
 from tfunroll.restore.compiled import subgraph
 from tfunroll.types import Tensor
 
@@ -35,20 +35,22 @@ def grey_or_colour(function: Callable[..., Any]) -> Callable[..., Any]:
     )
 
 
-def any_channels(restore: Callable[..., Tensor], *specs: tf.TensorSpec) -> Callable[..., Tensor]:
-    graph = shared(restore, *specs)
+def any_channels(restore: Callable[..., Tensor]) -> Callable[..., Tensor]:
+    """The first three of three or four channels are colour, and any other is grey."""
 
-    def knowing(channels: int, image: Tensor, *others: Tensor) -> Tensor:
-        image = tf.ensure_shape(image, (None, None, channels))
-        return tf.concat(
-            [graph(image[..., part], *others) for part in channel_groups(channels)], -1
-        )
+    def each_group(image: Tensor, *others: Tensor) -> Tensor:
+        channels = tf.shape(image)[-1]
 
-    def choose(image: Tensor, *others: Tensor) -> Tensor:
-        branches = [partial(knowing, 1 + at, image, *others) for at in range(MAX_CHANNELS)]
-        return tf.switch_case(tf.shape(image)[-1] - 1, branches)
+        def append(start: Tensor, done: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
+            stop = tf.where((start == 0) & (channels >= 3), 3, start + 1)
+            plane = grey_or_colour(restore)(image[..., start:stop], *others)
+            return stop, done.write(done.size(), tf.transpose(plane, (2, 0, 1)))
 
-    return subgraph(choose).get_concrete_function(tf.TensorSpec([None] * 3), SCALAR, *specs)
+        empty = tf.TensorArray(tf.float32, 0, True, infer_shape=False, element_shape=[None] * 3)
+        _, groups = tf.while_loop(lambda start, _: start < channels, append, (0, empty))
+        return tf.transpose(groups.concat(), (1, 2, 0))
+
+    return tf.function(each_group, autograph=False)
 
 
 def size_check(sides: Tensor, factor: Tensor = 1) -> dict[str, Tensor]:
