@@ -76,7 +76,7 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
 
 def list_files(folder: str | os.PathLike[str], suffixes: tuple[str, ...], items: str) -> list[Path]:
     """The files of one kind in a folder and its subfolders, sorted, without the hidden ones."""
-    paths = [path for path in visible_files(Path(folder)) if path.suffix.lower() in _FORMATS]
+    paths = [path for path in visible_files(Path(folder)) if path.suffix.lower() in suffixes]
     if not paths:
         raise InputError(f"Cannot read {folder}: it has no {items} ({', '.join(suffixes)})")
     return paths
