@@ -85,7 +85,12 @@ def restore_files(
     work_through(jobs, work, as_json)
 
 
-def work_through(jobs: list["Job"], work: Callable[["Job"], dict[str, Any]], as_json: bool) -> None:
+def work_through(
+    jobs: list["Job"],
+    work: Callable[["Job"], dict[str, Any]],
+    as_json: bool,
+    describe: Callable[[dict[str, Any]], str] = describe,
+) -> None:
     """In a folder, a file that fails is reported and the rest are done."""
     failures = 0
     for job in jobs:

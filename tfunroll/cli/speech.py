@@ -1,18 +1,20 @@
 """tfunroll speech measure, tfunroll speech recover"""
 
+import functools
 import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command, options
-from tfunroll.cli.restoring import PATH, chosen_model, server_option
+from tfunroll.cli.restoring import PATH, chosen_model, server_option, work_through
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
+    from tfunroll.cli.files import Job
     from tfunroll.io.measurements import Header
 
 
@@ -24,54 +26,55 @@ def speech() -> None:
 def _file_command(function: Callable[..., None]) -> click.Command:
     shared = options(
         click.argument("source", metavar="INPUT", type=PATH),
-        click.option("-o", "--output", required=True, type=PATH),
-        click.option("--overwrite", is_flag=True, help="Replace the output if it exists."),
-        click.option("--json", "as_json", is_flag=True, help="Print one line of JSON."),
+        click.option("-o", "--output", required=True, metavar="PATH", help="A file or a folder."),
+        click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
+        click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per file."),
     )
     return speech.command(cls=Command)(shared(function))
 
 
 @_file_command
 @click.option("--model", default="speech-40", show_default=True, help="Whose matrix to use.")
-def measure(source: Path, output: Path, model: str, overwrite: bool, as_json: bool) -> None:
-    """Write the measurements of an audio file, as a .npz file."""
-    from tfunroll.io.audio import AudioFile
+def measure(model: str, as_json: bool, **files: Any) -> None:
+    """Write the measurements of an audio file as .npz, or those of a folder of them."""
+    from tfunroll.io.audio import READ, AudioFile
+    from tfunroll.io.measurements import SUFFIX
 
-    _check(source, output, overwrite)
-    audio = AudioFile(source)
-    decoder = tfunroll.load_model(chosen_model("speech", model, None))
+    decoder_of = _loader(server=None)
 
-    from tfunroll.restore.speech import measure_file
+    def work(job: "Job") -> dict[str, Any]:
+        audio, decoder = AudioFile(job.source), decoder_of(model)
 
-    _report(source, output, model, measure_file(audio, output, decoder), as_json)
+        from tfunroll.restore.speech import measure_file
+
+        return _record(model, measure_file(audio, job.output, decoder))
+
+    chosen_model("speech", model, None)
+    work_through(_jobs(READ, "recordings", SUFFIX, **files), work, as_json, _describe)
 
 
 @_file_command
 @click.option("--model", help="The decoder.  [default: the shipped one for the file's matrix]")
 @server_option
-def recover(
-    source: Path,
-    output: Path,
-    model: str | None,
-    server: str | None,
-    overwrite: bool,
-    as_json: bool,
-) -> None:
-    """Write the audio behind a file of measurements, as .wav or .flac."""
+def recover(model: str | None, server: str | None, as_json: bool, **files: Any) -> None:
+    """Write the audio behind a file of measurements as .wav or .flac, or a folder of them."""
     from tfunroll.io.audio import check_writable
-    from tfunroll.io.measurements import MeasurementFile
+    from tfunroll.io.measurements import SUFFIX, MeasurementFile
 
-    measurements = MeasurementFile(source)
-    model = model or _shipped_for(measurements.header)
-    _check(source, output, overwrite)
-    check_writable(output, measurements.header)
-    chosen = chosen_model("speech", model, server)
-    decoder = chosen if server else tfunroll.load_model(chosen)
+    decoder_of = _loader(server)
 
-    from tfunroll.restore.speech import recover_file
+    def work(job: "Job") -> dict[str, Any]:
+        measurements = MeasurementFile(job.source)
+        check_writable(job.output, measurements.header)
+        name = model or _shipped_for(measurements.header)
+        decoder = decoder_of(name)
 
-    recover_file(measurements, output, decoder)
-    _report(source, output, model, measurements.header, as_json)
+        from tfunroll.restore.speech import recover_file
+
+        recover_file(measurements, job.output, decoder)
+        return _record(name, measurements.header)
+
+    work_through(_jobs((SUFFIX,), "measurements", ".wav", **files), work, as_json, _describe)
 
 
 def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: bool) -> None:
@@ -88,13 +91,28 @@ def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: boo
     click.echo(json.dumps(scores) if as_json else summary.format(**scores))
 
 
-def _check(source: Path, output: Path, overwrite: bool) -> None:
-    """Before TensorFlow takes seconds to start."""
-    from tfunroll.cli.files import plan
+def _jobs(
+    reads: tuple[str, ...], items: str, writes: str, source: Path, output: str, overwrite: bool
+) -> list["Job"]:
+    """`reads` and `writes` are the extensions of the files in folders."""
+    from tfunroll.cli.files import Naming, plan
+    from tfunroll.io.images import list_files
 
-    for path in filter(Path.is_dir, (source, output)):
-        raise InputError(f"{path} is a folder; name a file")
-    plan(source, str(output), None, overwrite, [])
+    naming = Naming(
+        lambda folder: list_files(folder, reads, items),
+        lambda names: [name.with_suffix(writes) for name in names],
+    )
+    return plan(source, output, None, overwrite, [], naming)
+
+
+def _loader(server: str | None) -> Callable[[str], Any]:
+    """Loads each model once, and not before a file needs it, since that takes seconds."""
+
+    def load(model: str) -> Any:
+        chosen = chosen_model("speech", model, server)
+        return chosen if server else tfunroll.load_model(chosen)
+
+    return functools.cache(load)
 
 
 def _shipped_for(header: "Header") -> str:
@@ -106,17 +124,18 @@ def _shipped_for(header: "Header") -> str:
     raise InputError(f"no shipped model has the matrix {header.matrix}; name yours with --model")
 
 
-def _report(source: Path, output: Path, model: str, header: "Header", as_json: bool) -> None:
-    band = header.model_rate / 2 if header.rate > header.model_rate else None
-    if as_json:
-        files = {"input": str(source), "output": str(output), "model": model}
-        click.echo(json.dumps(files | vars(header) | {"band_limit": band}))
-        return
+def _record(model: str, header: "Header") -> dict[str, Any]:
     rows, columns = header.matrix_shape
-    channels = "mono" if header.channels == 1 else f"{header.channels} channels"
-    click.echo(
-        f"{output}: {header.length / header.rate:.2f} s, {channels}, {header.rate} Hz; "
-        f"{rows} measurements per {columns} samples at {header.model_rate} Hz"
+    band = header.model_rate / 2 if header.rate > header.model_rate else None
+    return vars(header) | {"model": model, "ratio": rows / columns, "band_limit": band}
+
+
+def _describe(record: dict[str, Any]) -> str:
+    channels = "mono" if record["channels"] == 1 else f"{record['channels']} channels"
+    text = (
+        f"{record['output']}: {record['length'] / record['rate']:.2f} s, {channels}, "
+        f"{record['rate']} Hz, measured at {record['ratio']:.0%} of {record['model_rate']} Hz"
     )
-    if band:
-        click.echo(f"  The model's rate limits the band to {band:g} Hz; what was above it is lost.")
+    if band := record["band_limit"]:
+        text += f"\n  The model's rate limits the band to {band:g} Hz; what was above it is lost."
+    return text

@@ -18,6 +18,7 @@ import soundfile
 from tfunroll.errors import InputError
 from tfunroll.io.atomic import atomic_path
 from tfunroll.io.blocks import windows
+from tfunroll.io.paths import check_destination, check_file
 from tfunroll.io.reporting import one_line_errors
 from tfunroll.types import Array
 
@@ -55,8 +56,7 @@ class AudioFile:
     def __init__(self, path: str | os.PathLike[str]) -> None:
         self.path = Path(path)
         with self._errors():
-            if not self.path.is_file():
-                raise InputError("it is not a file" if self.path.exists() else "it does not exist")
+            check_file(self.path)
             header = soundfile.info(self.path)
             self.shape = Shape(header.samplerate, header.frames, header.channels)
 
@@ -102,24 +102,26 @@ def write_audio(path: str | os.PathLike[str], blocks: Iterable[Array], shape: Sh
     suffix, remaining = Path(path).suffix.lower(), shape.length
     # A plain WAV file counts its bytes in 32 bits.
     large = suffix == ".wav" and 4 * shape.length * shape.channels > 2**32 - 2**12
-    with (
-        atomic_path(path) as draft,
-        draft.open("wb") as file,
-        soundfile.SoundFile(
-            file, "w", shape.rate, shape.channels, WRITTEN[suffix], format="RF64" if large else None
-        ) as sound,
-    ):
-        for block in blocks:
-            kept, remaining = block[:remaining], max(remaining - len(block), 0)
-            if suffix == ".flac" and np.abs(kept).max(initial=0) > 1:
-                raise InputError(f"Cannot write {path}: it would clip at full scale; use .wav")
-            with one_line_errors(f"Cannot write {path}"):
+    layout = shape.rate, shape.channels, WRITTEN[suffix]
+    try:
+        with (
+            atomic_path(path) as draft,
+            soundfile.SoundFile(draft, "w", *layout, format="RF64" if large else None) as sound,
+        ):
+            for block in blocks:
+                kept, remaining = block[:remaining], max(remaining - len(block), 0)
+                if suffix == ".flac" and np.abs(kept).max(initial=0) > 1:
+                    raise InputError(f"Cannot write {path}: it would clip at full scale; use .wav")
                 sound.write(kept)
+    except soundfile.LibsndfileError as error:
+        raise InputError(f"Cannot write {path}: {error.error_string}") from error
 
 
 def check_writable(path: str | os.PathLike[str], shape: Shape) -> None:
     suffix = Path(path).suffix.lower()
-    if suffix not in WRITTEN:
-        raise InputError(f"Cannot write {path}: its extension is not {' or '.join(WRITTEN)}")
-    if suffix == ".flac" and shape.channels > 8:
-        raise InputError(f"Cannot write {path}: .flac cannot hold {shape.channels} channels")
+    with one_line_errors(f"Cannot write {path}"):
+        check_destination(Path(path))
+        if suffix not in WRITTEN:
+            raise InputError(f"its extension is not {' or '.join(WRITTEN)}")
+        if suffix == ".flac" and shape.channels > 8:
+            raise InputError(f".flac cannot hold {shape.channels} channels; use .wav")

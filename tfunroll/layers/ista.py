@@ -37,11 +37,11 @@ class Ista(keras.layers.Layer):
 
     def factorise(self, matrix: Tensor) -> Factors:
         largest = ops.max(ops.eigh(Dense(matrix).forward(matrix))[0])
-        return {"matrix": ops.convert_to_tensor(matrix), "step": 1 / largest}
+        return {"sensing": ops.matmul(matrix, self.dictionary), "step": 1 / largest}
 
     def call(self, measurements: Tensor, factors: Factors) -> Tensor:
         """From (count, m) to (count, n)."""
-        sensing = Dense(ops.matmul(factors["matrix"], self.dictionary))
+        sensing = Dense(factors["sensing"])
         code, residual = 0.0, measurements
         for _ in range(self.layers):
             code = code + factors["step"] * sensing.adjoint(residual)

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
+from tensorboard.plugins.audio import metadata
 
 from tfunroll.evaluation.spectrograms import in_colour, save_spectrograms, spectrograms
 from tfunroll.evaluation.speech import noisy_measurements, snr
@@ -33,7 +34,7 @@ class Listening:
         clips = self._clips()
         peak = max(np.abs(clip).max() for clip in clips.values())
         for name, decibels in spectrograms(clips).items():
-            tf.summary.audio(f"audio/{name}", clips[name][None, :, None] / peak, self.rate)
+            _write_audio(f"audio/{name}", clips[name] / peak, self.rate)
             tf.summary.image(f"spectrograms/{name}", in_colour(decibels)[None])
 
     def save_picture(self, path: Path) -> None:
@@ -48,3 +49,10 @@ class Listening:
     def _clips(self) -> dict[str, Array]:
         ours = {TITLES[self.decoder.architecture.decoder]: self.decoder.recover(self.measurements)}
         return {name: np.ravel(frames) for name, frames in (self.references | ours).items()}
+
+
+def _write_audio(tag: str, clip: Array, rate: int) -> None:
+    # tf.summary.audio transposes strings, for which oneDNN prints an error.
+    wav = tf.audio.encode_wav(clip[:, None], rate).numpy()
+    about = metadata.create_summary_metadata(None, None, metadata.Encoding.Value("WAV"))
+    tf.summary.write(tag, [[wav, b""]], metadata=about)
