@@ -15,6 +15,12 @@ RUNS = {
     "batch normalisation": TINY | {"data": CLEAN, "preset": "paper", "samples": 16},
     "sure": TINY | {"data": NOISY, "loss": "sure", "sigma": 20},
     "mri": TINY | {"data": CLEAN, "task": "mri", "coils": 2, "mask": "poisson:40"},
+    "speech": {
+        "data": [np.ravel(x) / 255 for x in NOISY],
+        "task": "speech",
+        "layers": 1,
+        "width": 4,
+    },
 }
 
 

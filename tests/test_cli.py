@@ -14,6 +14,9 @@ from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 import tfunroll
 from tfunroll.cli import main
 from tfunroll.io import read_image
+from tfunroll.io.mri import to_images, to_kspace
+from tfunroll.simulate.masks import as_mask
+from tfunroll.simulate.phantoms import phantom
 
 
 def run(*arguments):
@@ -164,6 +167,20 @@ def test_evaluate_scores_each_task(arguments, camera, tmp_path):
     Image.fromarray(camera[:128, 64:192].astype(np.uint8)).save(tmp_path / "camera.png")
     scores = json.loads(run("evaluate", *arguments.split(), str(tmp_path), "--json").stdout)
     assert scores["psnr"] > scores["input_psnr"] + 1 > 21
+
+
+def test_evaluate_undersamples_kspace_and_shows_zero_filling_beside_it(tmp_path, rng):
+    image = 1e-6 * phantom(96, rng)
+    np.save(tmp_path / "full.npy", to_kspace(image))
+    arguments = "evaluate", "mri", str(tmp_path), "--mask", "poisson:25"
+    scores = json.loads(run(*arguments, "--json").stdout)
+    mask = as_mask("poisson:25", image.shape, np.random.default_rng(0))
+    zero_filled = np.abs(to_images(mask * to_kspace(image)))
+    expected = peak_signal_noise_ratio(image, zero_filled, data_range=image.max())
+    assert scores["input_psnr"] == pytest.approx(expected, abs=0.01)
+    assert scores["nmse"] < scores["input_nmse"] / 4 and scores["ssim"] > scores["input_ssim"]
+    table = run(*arguments, "--picture", str(tmp_path / "shown.png")).stdout
+    assert "zero-filled" in table and "NMSE" in table and (tmp_path / "shown.png").exists()
 
 
 def test_models_names_the_data_and_its_terms():

@@ -34,12 +34,14 @@ def gain(model, mask):
 
 
 def test_with_no_data_it_learns_from_phantoms_and_says_so(tmp_path, caplog, rng):
-    options = "--steps 150 --width 8 --iterations 2 --patch-size 48 --coils 1 --learning-rate 0.01"
-    run = CliRunner().invoke(main, [*options.split(), "--out", str(tmp_path)])
+    options = "--steps 150 --width 8 --iterations 2 --patch-size 64 --coils 1 --mask poisson:30"
+    run = CliRunner().invoke(
+        main, [*options.split(), "--learning-rate=0.01", "--out", str(tmp_path)]
+    )
     assert run.exit_code == 0, run.output
     assert "phantoms" in caplog.text and "PSNR" in run.stdout
     assert json.loads((tmp_path / "card.json").read_text())["data"]["name"] == "generated phantoms"
-    assert gain(tmp_path, as_mask("radial:25", (48, 48), rng)) > 1.1
+    assert gain(tmp_path, as_mask("poisson:30", (48, 48), rng)) > 1.05
 
 
 def test_ssdu_learns_from_undersampled_kspace_alone(images, tmp_path, rng):

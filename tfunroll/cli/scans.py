@@ -16,8 +16,6 @@ from tfunroll.io.mri import (
     open_scan,
     open_sensitivities,
     read_mask,
-    to_images,
-    to_kspace,
     write_images,
 )
 from tfunroll.restore.sensitivities import estimate_sensitivities
@@ -59,14 +57,10 @@ class Request:
             result = tfunroll.reconstruct_mri(
                 measured.kspace, mask, self.model, sensitivities=maps, sigma=self.sigma
             )
-            image, is_full = result.image, given_mask is None and measured.is_full
-            if is_full and not mask.all():
-                # Zero padding is not undersampling, so nothing may be made up there.
-                image = to_images(to_kspace(image) * mask)
-            images[index] = measured.cropped(image)
+            images[index] = measured.cropped(result.image)
             if measured.kspace.any():
                 records.append(record_of(result, self.risk))
-                rates.append(1 if is_full else mask.mean())
+                rates.append(mask.mean())
         write_images(job.output, images, scan)
         rate = float(np.mean(rates or 1))
         sampling = "fully sampled" if rate == 1 else f"{min(rate, 0.999):.1%} sampled"
@@ -80,8 +74,7 @@ class Request:
 
 
 def _sampled(measured: Slice, given: Array | None) -> Array:
-    present = measured.mask | (not measured.mask.any())  # A blank slice lacks nothing.
-    return present if given is None else present & given
+    return measured.acquired if given is None else measured.acquired & given
 
 
 def _calibrated(scan: Scan, index: int) -> Array | None:

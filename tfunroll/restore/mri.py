@@ -45,7 +45,7 @@ def reconstruct_mri(
     coils = as_coils(kspace, "the k-space")
     check_sigma(sigma)
     network = model_for("mri", model)
-    sampled = _found_mask(coils) if mask is None else _checked_mask(mask, coils)
+    sampled = Slice(coils).acquired if mask is None else _checked_mask(mask, coils)
     coils *= sampled
     if not coils.any():
         blank = Risk(rss=0.0, reason="the slice is blank")
@@ -97,12 +97,6 @@ def compiled_slice(
     return tf.function(lambda *inputs: reconstruct_slice(network, *inputs), specs, autograph=False)
 
 
-def _found_mask(coils: Array) -> Array:
-    """Zero padding around a full acquisition stays zero: nothing is made up to fill it."""
-    stored = Slice(coils)
-    return stored.mask | stored.is_full
-
-
 def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
     values, (rows, columns) = np.asarray(mask), coils.shape[1:]
     if values.ndim == 3 and (values == values[:1]).all():
@@ -115,7 +109,7 @@ def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
         raise InputError("the mask is empty")
     sampled = np.broadcast_to(values != 0, (rows, columns))
     # A mask cannot bring back what was never acquired.
-    return sampled & (sampled.all() | _found_mask(coils))
+    return sampled & (sampled.all() | Slice(coils).acquired)
 
 
 def _check_centred(coils: Array, sampled: Array) -> None:

@@ -8,7 +8,7 @@ from tfunroll.restore.slices import resized
 from tfunroll.types import Array
 
 CALIBRATION_SIDES = range(24, 5, -1)
-GRID = 64, 64
+GRID = 48, 48
 """Sensitivities are smooth, so they are found on a coarse grid and interpolated."""
 
 
@@ -38,7 +38,7 @@ def estimate_sensitivities(kspace: Array, mask: Array) -> Array:
     mixed = resized(np.tensordot(virtual.conj().T, centre, 1), GRID)
     with np.errstate(invalid="ignore"):
         maps = EspiritCalib(
-            mixed, side, kernel_width=min(6, side // 2), crop=0, max_iter=30, show_pbar=False
+            mixed, side, kernel_width=min(6, side // 2), crop=0, max_iter=200, show_pbar=False
         ).run()
     return regridded(np.tensordot(virtual, np.nan_to_num(maps), 1), kspace.shape[1:])
 

@@ -44,6 +44,11 @@ class Slice:
         return bool(np.all(box | (np.hypot(down[:, None], across) > 0.9)))
 
     @property
+    def acquired(self) -> Array:
+        """The mask, in which zero padding around a full acquisition is not for filling in."""
+        return self.mask | self.is_full
+
+    @property
     def plain(self) -> Array:
         """The magnitude of the zero-filled image: the coils' root sum of squares."""
         return self.cropped(np.linalg.norm(to_images(self.kspace), axis=0))

@@ -31,7 +31,8 @@ def kspace_noise(kspace: Array, mask: Array) -> WhiteNoise:
         math.sqrt(np.median(ring, axis=1).mean() / math.log(2))
         for ring in (power[:, -3 * eighth :][:, :eighth], power[:, -eighth:])
     )
-    if eighth * len(kspace) < FEWEST_SAMPLES or not 0.9 * outer <= inner <= 1.1 * outer:
+    count = eighth * len(kspace)
+    if count < FEWEST_SAMPLES or abs(inner - outer) > outer * (0.05 + 2.5 / math.sqrt(count)):
         return WhiteNoise(outer, doubt="signal reaches the edge of k-space, so σ is an upper bound")
     return WhiteNoise(outer)
 
