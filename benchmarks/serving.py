@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+import numpy as np
 
 import tfunroll
 from benchmarks.common import run_python
@@ -75,7 +76,7 @@ def measure(name: str, version: Path) -> None:
             for size in (1, BATCH)
         )
         latency, rate = best(one), 1000 * BATCH / best(many)
-        rest, grpc = encoding(inputs, {key: x.numpy() for key, x in one().items()})
+        rest, grpc = encoding(inputs, {key: np.nan_to_num(x.numpy()) for key, x in one().items()})
         line = f"{latency:.0f} ms, {rate:.1f}/s, REST +{rest:.1f} ms, gRPC +{grpc:.1f} ms"
         if signature == "serving_default":
             line += f", {latency / best(in_library(network, inputs)):.2f} of the library's time"

@@ -5,21 +5,15 @@ import pytest
 import tensorflow as tf
 from hypothesis import given
 from hypothesis import strategies as st
+from symmetric_units import dense
 
 from tfunroll.errors import InputError
-from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
+from tfunroll.layers.symmetric import SymmetricConv2D
 from tfunroll.risk.gram import activation_masks
 from tfunroll.risk.limits import best_linear_dof, exact_jacobian, limiting_jacobian, linear_limit
 from tfunroll.risk.unit_norm import unit_norm_jacobian, unit_norm_rss
 
 seeds = st.integers(0, 2**32 - 1)
-
-
-def dense(w, iterations=1, alpha=0.0):
-    layer = SymmetricDense(len(w), iterations, alpha, dtype="float64")
-    layer.build((None, len(w[0])))
-    layer.kernel.assign(np.transpose(w))
-    return layer
 
 
 def tape_jacobian(function, y):

@@ -176,7 +176,7 @@ def test_each_output_format_is_read_by_its_own_library(tmp_path, kspace):
 def test_a_missing_library_names_the_extra(tmp_path, monkeypatch):
     (tmp_path / "a.nii").write_bytes(bytes(400))
     monkeypatch.setitem(sys.modules, "nibabel", None)
-    with pytest.raises(InputError, match=r"nibabel.*tfunroll\[mri\]"):
+    with pytest.raises(InputError, match=r"nibabel.*\[mri\]"):
         open_scan(tmp_path / "a.nii")
 
 

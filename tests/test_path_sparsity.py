@@ -7,21 +7,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import fft, signal
+from symmetric_units import dense
 
 from tfunroll.errors import InputError
-from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
+from tfunroll.layers.symmetric import SymmetricConv2D
 from tfunroll.risk.gram import analysis_matrix, incoherence, squared_row_norms
 from tfunroll.risk.limits import exact_jacobian
 from tfunroll.risk.path_sparsity import dof_surrogate
 
 seeds = st.integers(0, 2**32 - 1)
-
-
-def dense(w, iterations=1, alpha=0.0):
-    layer = SymmetricDense(len(w), iterations, alpha, dtype="float64")
-    layer.build((None, len(w[0])))
-    layer.kernel.assign(np.transpose(w))
-    return layer
 
 
 def conv(kernel, **options):

@@ -121,6 +121,10 @@ class _Grpc(_Client):
 
 
 def rest_body(signature: str, inputs: dict[str, Array]) -> bytes:
+    for name, values in inputs.items():
+        # JSON would turn NaN into null, and lose the shape of an empty array.
+        if not values.size or (values.dtype != object and not np.isfinite(values).all()):
+            raise InputError(f"{name} must be finite, with no NaN, and not empty")
     columns = {
         name: [{"b64": base64.b64encode(each).decode()} for each in values]
         if values.dtype == object

@@ -33,11 +33,13 @@ def restore_encoded(
     )
     (file,) = checked(size_check(sides, factor), file)
     deep = is_png & (head[24] == 16)
-
-    def decoded(dtype: tf.DType) -> Tensor:
-        return tf.cast(tf.io.decode_image(file, dtype=dtype, expand_animations=False), tf.float32)
-
-    image = _upright(tf.cond(deep, lambda: decoded(tf.uint16), lambda: decoded(tf.uint8)), head)
+    decoders = [
+        # The default transform is quicker, and off by a few grey levels.
+        lambda: tf.cast(tf.io.decode_jpeg(file, dct_method="INTEGER_ACCURATE"), tf.float32),
+        lambda: tf.cast(tf.io.decode_png(file), tf.float32),
+        lambda: tf.cast(tf.io.decode_png(file, dtype=tf.uint16), tf.float32),
+    ]
+    image = _upright(tf.switch_case(tf.where(deep, 2, tf.where(is_png, 1, 0)), decoders), head)
     channels = tf.shape(image)[-1]
     colours = channels - 1 + channels % 2
     # Grey that was saved as RGB has a single draw of noise.

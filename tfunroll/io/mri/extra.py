@@ -10,4 +10,4 @@ def library(name: str) -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise InputError(f"this format needs {name}: pip install 'tfunroll[mri]'") from None
+        raise InputError(f"this format needs {name}: pip install '.[mri]'") from None
