@@ -29,9 +29,9 @@ PAPER_UTTERANCE = 60_000
 FAST = {
     "gabor": Recipe(learning_rate=8e-3, batch_size=16),
     "dad": Recipe("adam", 1e-5, batch_size=128),
-    "ista": Recipe("adam", 1e-3, batch_size=128),
+    "ista": Recipe("adam", 2e-3, batch_size=128),
 }
-ORTHOGONALITY = 0.01
+ORTHOGONALITY = 1e-3
 LIMITS = {"layers": 100, "width": 512, "redundancy": 200}
 DECODERS_OF = {
     "width": ("gabor",),
