@@ -9,7 +9,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfunroll.operators.dense import Dense, inverse_of
+from tfunroll.operators.dense import inverse_of
 from tfunroll.types import Tensor
 
 Factors = dict[str, Tensor]
@@ -60,15 +60,19 @@ class AdmmDad(keras.layers.Layer):
 
     def call(self, measurements: Tensor, factors: Factors) -> Tensor:
         """From (count, m) to (count, n)."""
-        analysis = Dense(self.analysis)
-        estimate = start = ops.matmul(measurements, factors["start"])
-        dual = 0.0
-        for _ in range(self.layers):
-            coefficients = analysis.forward(estimate) + dual
+        analysis, transposed = ops.cast(self.analysis, self.dtype), ops.transpose(self.analysis)
+        start = ops.matmul(measurements, factors["start"])
+
+        def layer(_: Tensor, state: tuple[Tensor, Tensor]) -> tuple[Tensor, Tensor]:
+            estimate, dual = state
+            coefficients = ops.matmul(estimate, transposed) + dual
             dual = ops.clip(coefficients, -self.threshold, self.threshold)
-            pull = analysis.adjoint(coefficients - 2 * dual)
-            estimate = start + ops.matmul(pull, factors["inverse"])
-        return estimate
+            pull = ops.matmul(coefficients - 2 * dual, analysis)
+            return start + ops.matmul(pull, factors["inverse"]), dual
+
+        no_dual = ops.zeros((ops.shape(start)[0], analysis.shape[0]), start.dtype)
+        # A loop sums Φ's gradient as it goes. Written out, all its 2L terms would be held at once.
+        return ops.fori_loop(0, self.layers, layer, (start, no_dual))[0]
 
     def get_config(self) -> dict[str, Any]:
         names = ("frame_length", "redundancy", "layers", "threshold", "rho")
