@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import click
-import keras
 
 import tfunroll
 from benchmarks.common import data_argument
@@ -13,24 +12,26 @@ from benchmarks.speech import SIGMA
 from tfunroll.evaluation.speech import score
 from tfunroll.io.frames import read_frames
 from tfunroll.io.recordings import list_recordings
+from tfunroll.models.speech import SpeechDecoder
 
 RUNS: dict[str, list[dict[str, Any]]] = {
     "paper": [{"preset": "paper", "steps": 100}],
     "whitening": [{"decoder": "dad", "start": "whitening", "steps": 100}],
     "gabor": [{"decoder": "dad", "start": "gabor", "steps": 100}],
     # A trained dictionary prefers a lower threshold than the DCT that it starts from.
-    "ista": [{"decoder": "ista", "threshold": 2.0**-power, "steps": 300} for power in (7, 8, 9)],
+    "ista": [{"decoder": "ista", "threshold": 2.0**-power, "steps": 200} for power in (7, 8, 9)],
 }
 """Each method's candidates, of which the one that validates best is scored."""
 
 
-def trained(data: Path, ratio: float, longer: int, options: dict[str, Any]) -> keras.Model:
+def trained(data: Path, ratio: float, longer: int, options: dict[str, Any]) -> SpeechDecoder:
     options = options | {"ratio": ratio, "sigma": SIGMA, "steps": longer * options["steps"]}
     with tempfile.TemporaryDirectory() as out:
         return tfunroll.fit(data / "speech/train", task="speech", out=out, verbose=False, **options)
 
 
-def validation_snr(model: keras.Model) -> float:
+def validation_snr(model: SpeechDecoder) -> float:
+    assert model.card
     return model.card.scores["validation"]["snr"]
 
 
