@@ -66,6 +66,14 @@ def exports(tmp_path_factory, worker_id):
     return out
 
 
+@pytest.fixture(scope="module")
+def without_exports():
+    """For tests of training alone: exporting takes longer than their runs."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tfunroll.training.run.export", lambda *_: None)
+        yield
+
+
 @pytest.fixture
 def small_network():
     """Makes untrained networks that are quick to run."""

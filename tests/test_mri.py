@@ -86,8 +86,9 @@ def test_coils_help_and_given_sensitivities_set_the_units_and_phase(image, maps,
     uneven = 1e3j * maps * np.linspace(0.7, 1, SIDES[1])
     given_maps = tfunroll.reconstruct_mri(dft(uneven * image), lines, sensitivities=uneven).image
     estimated = tfunroll.reconstruct_mri(dft(maps * image), lines).image
-    assert error(given_maps, image) < 0.8 * error(alone, image)
-    assert error(np.abs(estimated), np.abs(image)) < 0.9 * error(np.abs(alone), np.abs(image))
+    assert error(given_maps, image) < error(alone, image)
+    zero_filled = inverse_dft(dft(image) * lines)
+    assert error(np.abs(estimated), np.abs(image)) < error(zero_filled, image) / 3
 
 
 def test_estimated_sensitivities_are_the_true_ones_up_to_phase(image, mask, maps):

@@ -47,7 +47,7 @@ def test_a_format_1_model_gives_the_result_that_it_gave():
     np.testing.assert_allclose(stored_output(FORMAT_1), expected, atol=0.01)
 
 
-def test_a_format_1_checkpoint_resumes(tmp_path):
+def test_a_format_1_checkpoint_resumes(tmp_path, without_exports):
     shutil.copytree(FORMAT_1 / "checkpoints", tmp_path / "checkpoints")
     model = tfunroll.fit([ripples()], out=tmp_path, steps=30, width=4, verbose=False)
     stored = tfunroll.load_model(FORMAT_1)

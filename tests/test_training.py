@@ -11,11 +11,14 @@ from click.testing import CliRunner
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import tfunroll
+from tfunroll.deploy.export import export
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.recipe import Recipe
 from train.denoise import main
 
 SMALL = {"width": 8, "iterations": 1, "patch_size": 24, "verbose": False}
+
+pytestmark = pytest.mark.usefixtures("without_exports")
 
 
 @pytest.fixture(scope="module")
@@ -34,6 +37,7 @@ def logged(folder, tag):
 
 
 def test_the_command_trains_to_a_time_budget_and_says_where_things_are(tmp_path, monkeypatch):
+    monkeypatch.setattr("tfunroll.training.run.export", export)
     monkeypatch.chdir(tmp_path)
     run = CliRunner().invoke(main, ["--minutes", "0.15", "--width", "8", "--iterations", "1"])
     assert run.exit_code == 0, run.output

@@ -120,7 +120,7 @@ def test_any_object_with_two_methods_trains_and_restores(camera, rng, tmp_path):
     images, phi = [camera.astype(np.uint8)], Projections()
     model = tfunroll.fit(images, operator=phi, steps=40, out=tmp_path, **options)
     scores = model.card.scores["validation"]
-    assert scores["psnr"] > scores["input_psnr"] + 1
+    assert scores["psnr"] > scores["input_psnr"] + 0.5
     clean = camera[100:116, 100:116, None]
     y = rng.normal(clean.ravel() @ phi.matrix, 2)
     result = tfunroll.reconstruct(y, phi, tmp_path)

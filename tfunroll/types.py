@@ -8,3 +8,5 @@ import numpy.typing as npt
 Tensor = Any
 Array = npt.NDArray[Any]
 Shape = tuple[int | None, ...]
+Example = dict[str, Tensor]
+"""A training batch: the network's inputs, and whatever the loss compares its output with."""

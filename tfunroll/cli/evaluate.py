@@ -53,6 +53,8 @@ def evaluate(
 
     task = read_card(find_folder(model)).task
     protocol = _protocol(task, options)
+    if grey and task in ("mri", "speech"):
+        raise tfunroll.InputError(f"--grey does not apply to a model for {task}")
     if picture and (task == "speech" or picture.suffix.lower() != ".png" or picture.exists()):
         raise tfunroll.InputError("--picture needs an image model, and the name of a new .png file")
     if task == "speech":

@@ -11,12 +11,9 @@ import tensorflow as tf
 
 from tfunroll.models.card import Card
 from tfunroll.training.recipe import Recipe
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 PICTURE_FILE = "before_after.png"
-
-Example = dict[str, Tensor]
-"""A batch: the network's inputs, and whatever the loss compares its output with."""
 
 
 class Course(ABC):

@@ -15,11 +15,12 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from tfunroll.errors import InputError
-from tfunroll.training.course import Course, Example
+from tfunroll.training.course import Course
 from tfunroll.training.recipe import Budget, Recipe
 from tfunroll.training.run_folder import CHECKPOINTS
 from tfunroll.training.state import State
 from tfunroll.training.workers import shard
+from tfunroll.types import Example
 
 CHECKPOINT_SECONDS = 15
 LOG_STEPS = 20

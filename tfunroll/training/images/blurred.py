@@ -10,9 +10,8 @@ from tfunroll.operators import CircularBlur, OpenBlur, Operator
 from tfunroll.operators.blur import MaskedBlur, negligible_border
 from tfunroll.simulate.kernels import random_kernel
 from tfunroll.simulate.noise import Normal, as_index, as_uniform
-from tfunroll.training.course import Example
 from tfunroll.training.images.degraded import Degraded
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 
 @dataclass(frozen=True)

@@ -9,14 +9,14 @@ import tensorflow as tf
 
 from tfunroll.models.card import Card
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.course import Course, Example, digest
+from tfunroll.training.course import Course, digest
 from tfunroll.training.images import examples
 from tfunroll.training.images.monitor import Monitor
 from tfunroll.training.images.patches import Patches
 from tfunroll.training.images.report import report
 from tfunroll.training.images.sure import Sure
 from tfunroll.training.unrolled_settings import precision_of
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 
 @dataclass(eq=False)

@@ -8,9 +8,8 @@ from keras import ops
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal, as_uniform
-from tfunroll.training.course import Example
 from tfunroll.training.images.supervised import Supervised
-from tfunroll.types import Tensor
+from tfunroll.types import Example, Tensor
 
 FAINT_SIGMA = 2.5
 EASY_ERROR = 20.0

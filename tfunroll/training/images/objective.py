@@ -7,8 +7,7 @@ import numpy as np
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal
-from tfunroll.training.course import Example
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 
 class Objective(ABC):

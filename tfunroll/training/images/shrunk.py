@@ -8,9 +8,8 @@ from keras import ops
 from tfunroll.io.enlarging import FACTORS
 from tfunroll.operators import Downsampling, Operator
 from tfunroll.simulate.noise import Normal, as_index
-from tfunroll.training.course import Example
 from tfunroll.training.images.degraded import Degraded
-from tfunroll.types import Tensor
+from tfunroll.types import Example, Tensor
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,8 @@ from keras import ops
 from tfunroll.io.planes import to_255, to_grey
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.simulate.noise import Normal, add_noise
-from tfunroll.training.course import Example
 from tfunroll.training.images.objective import Objective
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 TYPICAL_SIGMA = 25.0
 

@@ -12,9 +12,8 @@ from tfunroll.risk.noise_estimation import SPATIAL, estimate_noise, white_noise
 from tfunroll.risk.report import with_rounding
 from tfunroll.risk.sensitivity import STEP
 from tfunroll.simulate.noise import Normal
-from tfunroll.training.course import Example
 from tfunroll.training.images.objective import Objective
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 
 @dataclass(frozen=True)

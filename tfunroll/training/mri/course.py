@@ -19,13 +19,13 @@ from tfunroll.models.filling import fill_in, sampling
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators.complex import Complex
 from tfunroll.restore.slices import Slice, as_channels
-from tfunroll.training.course import PICTURE_FILE, Course, Example, digest
+from tfunroll.training.course import PICTURE_FILE, Course, digest
 from tfunroll.training.mri.held_out import Withholder
 from tfunroll.training.mri.simulated import Scanner
 from tfunroll.training.mri.slices import Slices
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.unrolled_settings import precision_of
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 EASY_ERROR = 2e-5
 """Of a peak of 1. Patches with less error add little to a slice's, and so count for less."""

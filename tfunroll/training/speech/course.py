@@ -16,12 +16,12 @@ from tfunroll.layers.ista import Ista
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
 from tfunroll.models.speech import SpeechDecoder
-from tfunroll.training.course import PICTURE_FILE, Course, Example, digest
+from tfunroll.training.course import PICTURE_FILE, Course, digest
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.speech.batches import Batches
 from tfunroll.training.speech.corpus import SpeechCorpus
 from tfunroll.training.speech.listening import Listening
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 VALIDATION_FRAMES = 1024
 REPORT_FRAMES = 20_000
