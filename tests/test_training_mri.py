@@ -6,7 +6,7 @@ import tensorflow as tf
 from click.testing import CliRunner
 
 import tfunroll
-from tfunroll.io.mri import to_images, to_kspace
+from tfunroll.io.mri import Hints, to_images, to_kspace
 from tfunroll.restore.slices import Slice
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.phantoms import phantom
@@ -70,7 +70,7 @@ def test_a_batch_depends_on_the_seed_and_the_step_alone(images):
 
 
 def test_examples_are_what_their_coils_mask_and_noise_say(images, rng):
-    batch = Scanner(40, None, 10, 3, augment=True).batch(images[:4], rng)
+    batch = Scanner((40, 36), None, 10, 3, augment=True).batch(images[:4], rng)
     mask = np.broadcast_to(batch["mask"][:, None], batch["kspace"].shape)
     noise = batch["kspace"] - to_kspace(batch["sensitivities"] * batch["clean"][:, None])
     assert not batch["kspace"][~mask].any()
@@ -94,7 +94,9 @@ def test_held_samples_are_hidden_and_stand_for_the_missing_ones(images, rng):
 def test_a_volumes_slices_are_held_out_together(images, tmp_path):
     for name in "abc":
         np.savez(tmp_path / f"{name}.npz", image=np.array(images[:4]))
-    training, validation = ({entry.name for entry in part} for part in split(tmp_path, None, True))
+    training, validation = (
+        {entry.name for entry in part} for part in split(tmp_path, None, Hints(), True)
+    )
     assert len(training) == 2 and len(validation) == 1 and not training & validation
 
 

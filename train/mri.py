@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from tfunroll.cli.mri import hint_options
 from train.common import train, training_command
 
 
@@ -18,6 +19,7 @@ from train.common import train, training_command
 @click.option("--mask", help="The one mask, as a file or as in poisson:20.  [default: all kinds]")
 @click.option("--coils", type=int, help="The one number of coils to simulate.  [default: 1 and 6]")
 @click.option("--sigma", type=float, help="The one noise level, on a 0-255 scale.  [default: all]")
+@hint_options
 def main(**settings: Any) -> None:
     """Train to reconstruct MRI. Run the same command again to resume after an interruption."""
     train("mri", settings)

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import fields
 from itertools import starmap
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command
+from tfunroll.cli.mri import hint_options
 from tfunroll.cli.restoring import PATH
 from tfunroll.cli.speech import evaluate_speech
 from tfunroll.evaluation.protocols import PROTOCOLS, describe
@@ -39,6 +41,7 @@ ROWS = {
 @click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
 @click.option("--json", "as_json", is_flag=True, help="Print the scores as JSON.")
 @click.option("--picture", type=PATH, help="Save the middle image's input, result and truth here.")
+@hint_options
 def evaluate(
     model: str,
     data: str,
@@ -49,9 +52,13 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Degrade the images, k-space or speech in DATA, restore them with MODEL, and score that."""
+    from tfunroll.io.mri import Hints
     from tfunroll.models.card import find_folder, read_card
 
     task = read_card(find_folder(model)).task
+    hints = Hints(
+        **{field.name: options.pop(field.name) for field in fields(Hints) if task == "mri"}
+    )
     protocol = _protocol(task, options)
     if grey and task in ("mri", "speech"):
         raise tfunroll.InputError(f"--grey does not apply to a model for {task}")
@@ -60,7 +67,7 @@ def evaluate(
     if task == "speech":
         evaluate_speech(model, data, protocol["sigma"], seed, as_json)
         return
-    count, clean = _slices(data) if task == "mri" else _planes(data, grey)
+    count, clean = _slices(data, hints) if task == "mri" else _planes(data, grey)
     network = tfunroll.load_model(model)
 
     from tfunroll.evaluation.figures import save_trial
@@ -92,14 +99,15 @@ def _planes(data: str, grey: bool) -> tuple[int, Iterator[Any]]:
     )
 
 
-def _slices(data: str) -> tuple[int, Iterator[Any]]:
+def _slices(data: str, hints: Any) -> tuple[int, Iterator[Any]]:
     from tqdm import tqdm
 
     from tfunroll.io.mri import list_scans, open_scan
     from tfunroll.restore.slices import read_slice
 
     paths = list_scans(Path(data)) if Path(data).is_dir() else [Path(data)]
-    slices = [(scan, index) for scan in map(open_scan, paths) for index in range(len(scan))]
+    scans = [open_scan(path, hints) for path in paths]
+    slices = [(scan, index) for scan in scans for index in range(len(scan))]
     return len(slices), starmap(read_slice, tqdm(slices, leave=False, disable=None, delay=1))
 
 
@@ -121,7 +129,8 @@ def _protocol(task: str, options: dict[str, Any]) -> dict[str, Any]:
         raise tfunroll.InputError("the model was trained for an operator that only its owner has")
     given = {name: value for name, value in options.items() if value is not None}
     if foreign := given.keys() - PROTOCOLS[task].keys():
-        raise tfunroll.InputError(f"--{min(foreign)} does not apply to a model trained to {task}")
+        flag = min(foreign).replace("_", "-")
+        raise tfunroll.InputError(f"--{flag} does not apply to a model trained to {task}")
     protocol = PROTOCOLS[task] | given
     check_sigma(protocol["sigma"])
     if task == "denoise" and protocol["sigma"] == 0:

@@ -27,6 +27,8 @@ class Settings(ABC):
     CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {"preset": ("fast", "paper")}
     FILES: ClassVar[tuple[str, ...]] = ("data", "val", "init")
     """The options that may name a path."""
+    SIGNED: ClassVar[tuple[str, ...]] = ("seed",)
+    """The numbers that need not be positive."""
     ITEMS: ClassVar[str] = "images"
 
     data: Collection | None = None
@@ -51,7 +53,7 @@ class Settings(ABC):
                 raise InputError(f"{name} must be {choices}, not {value!r}")
             noiseless = name == "sigma" and value == 0 and self.task != "denoise"
             number = isinstance(value, int | float) and not isinstance(value, bool)
-            if number and name != "seed" and not noiseless and not 0 < value < math.inf:
+            if number and name not in self.SIGNED and not noiseless and not 0 < value < math.inf:
                 raise InputError(f"{name} must be a positive number, not {value}")
         if not 0 <= self.seed < 2**31:
             raise InputError(f"seed must be from 0 to {2**31 - 1}, not {self.seed}")

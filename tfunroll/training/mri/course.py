@@ -88,7 +88,7 @@ class MriCourse(Course):
         mask, sigma = self.recipe.mask or PROTOCOLS["mri"]["mask"], self.recipe.sigma or 0.0
         slices = [Slice.of_array(image, is_image=True) for image in self.validation.sample]
         if Path(mask).is_file():
-            slices = [each.resized((self.source.side,) * 2) for each in slices]
+            slices = [each.resized(self.source.sides) for each in slices]
         trials = list(mri_trials(self.network, slices, mask, sigma))
         save_trial(folder / PICTURE_FILE, trials[0])
         scores = [trial.scores for trial in trials]

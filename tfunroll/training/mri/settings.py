@@ -10,7 +10,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.scan import MAX_COILS
+from tfunroll.io.mri.scan import MAX_COILS, Hints
 from tfunroll.io.planes import Collection
 from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.simulate.phantoms import phantom
@@ -28,10 +28,17 @@ log = logging.getLogger(__name__)
 class MriSettings(UnrolledSettings):
     CHOICES = UnrolledSettings.CHOICES | {"loss": ("mse", "ssdu")}
     FILES = (*UnrolledSettings.FILES, "mask")
+    SIGNED = (*UnrolledSettings.SIGNED, "coil_axis", "slice_axis")
 
     loss: Literal["mse", "ssdu"] = "mse"
     mask: str | os.PathLike[str] | None = None
     coils: int | None = None
+    variable: str | None = None
+    domain: str | None = None
+    centring: str | None = None
+    coil_axis: int | None = None
+    slice_axis: int | None = None
+    image_origin: str | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -62,7 +69,7 @@ class MriSettings(UnrolledSettings):
 
     def _slices(self) -> tuple[Slices, Slices]:
         supervised = self.loss == "mse"
-        training, validation = split(self._data(), self.val, arrays_are_images=supervised)
+        training, validation = split(self._data(), self.val, self.override(Hints()), supervised)
         if self.samples:
             if self.samples > len(training):
                 raise InputError(f"samples is {self.samples}, but there are {len(training)} slices")
@@ -83,6 +90,8 @@ class MriSettings(UnrolledSettings):
         if self.loss == "ssdu":
             return Withholder((rows, columns))
         # A mask in a file fits whole slices only.
-        whole = recipe.mask and Path(recipe.mask).is_file()
-        side = max(rows, columns) if whole else min(recipe.patch_size, max(rows, columns))
-        return Scanner(side, recipe.mask, recipe.sigma, recipe.coils, augment=not recipe.samples)
+        if not (recipe.mask and Path(recipe.mask).is_file()):
+            rows, columns = min(rows, recipe.patch_size), min(columns, recipe.patch_size)
+        return Scanner(
+            (rows, columns), recipe.mask, recipe.sigma, recipe.coils, augment=not recipe.samples
+        )

@@ -9,7 +9,7 @@ import scipy.ndimage
 from tfunroll.errors import InputError
 from tfunroll.io.mri import to_images, to_kspace
 from tfunroll.restore.slices import Slice, resized
-from tfunroll.simulate.masks import MASKS, as_mask
+from tfunroll.simulate.masks import MASKS, Sides, as_mask
 from tfunroll.simulate.scanner import complex_noise, random_coils, random_phase
 from tfunroll.types import Array
 
@@ -45,7 +45,7 @@ def as_image(stored: Slice) -> Array:
 class Scanner:
     """Measures images. None leaves a setting to chance."""
 
-    side: int
+    sides: Sides
     mask: str | None
     sigma: float | None
     """On a scale on which the image's peak is 255."""
@@ -59,7 +59,7 @@ class Scanner:
 
     def _example(self, image: Array, coils: int, rng: np.random.Generator) -> dict[str, Array]:
         ideal = not self.augment or (coils == 1 and rng.random() < IDEAL_SHARE)
-        clean = self._patch(image, rng) if self.augment else resized(image, (self.side,) * 2)
+        clean = self._patch(image, rng) if self.augment else resized(image, self.sides)
         if not ideal:
             clean = clean * random_phase(np.abs(clean), rng)
         sigma = self.sigma
@@ -68,9 +68,9 @@ class Scanner:
         maps = np.ones((1, *clean.shape), np.complex64)
         if coils > 1:
             maps = random_coils(coils, clean.shape, rng)
-        mask = _mask(self.mask, self.side, rng.integers(MASK_COUNT), self.augment)
+        mask = _mask(self.mask, self.sides, rng.integers(MASK_COUNT), self.augment)
         if coils > 1 and self.mask is None and rng.random() < 0.5:
-            mask = _mask(None, self.side, rng.integers(MASK_COUNT // 4), True, sparser=0.6)
+            mask = _mask(None, self.sides, rng.integers(MASK_COUNT // 4), True, sparser=0.6)
         kspace = to_kspace(maps * clean) + np.float32(sigma / 255) * complex_noise(maps.shape, rng)
         example = {"kspace": mask * kspace, "mask": mask, "sensitivities": maps, "clean": clean}
         return example | {"sigma": np.array(sigma / 255)}
@@ -87,23 +87,28 @@ class Scanner:
         middle = np.unravel_index(
             rng.choice(weights.size, p=weights.ravel() / weights.sum()), weights.shape
         )
-        top, left = (
-            np.clip(4 * at - self.side // 2, 0, max(length - self.side, 0))
-            for at, length in zip(middle, image.shape, strict=True)
+        rows, columns = (
+            slice(start := np.clip(4 * at - side // 2, 0, max(length - side, 0)), start + side)
+            for at, side, length in zip(middle, self.sides, image.shape, strict=True)
         )
-        patch = resized(image[top : top + self.side, left : left + self.side], (self.side,) * 2)
+        patch = resized(image[rows, columns], self.sides)
         if rng.random() < 0.4:
             patch = patch * (np.abs(patch) + np.float32(0.05)) ** np.float32(rng.uniform(-0.4, 0.6))
-        patch = np.rot90(patch, int(rng.integers(4)))
-        return patch.T if rng.random() < 0.5 else patch
+        patch = patch[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
+        return _perhaps_transposed(patch, rng)
+
+
+def _perhaps_transposed(values: Array, rng: np.random.Generator) -> Array:
+    return values.T if rng.random() < 0.5 and len(values) == values.shape[1] else values
 
 
 @functools.lru_cache(maxsize=2 * MASK_COUNT)
-def _mask(description: str | None, side: int, seed: int, vary: bool, sparser: float = 1) -> Array:
+def _mask(
+    description: str | None, sides: Sides, seed: int, vary: bool, sparser: float = 1
+) -> Array:
     rng = np.random.default_rng(seed if vary else 0)
     if description:
-        return as_mask(description, (side, side), rng)
+        return as_mask(description, sides, rng)
     kind = rng.choice(list(KINDS), p=[share for share, _ in KINDS.values()])
     rate = np.clip(sparser * KINDS[kind][1] * np.exp(0.2 * rng.standard_t(3)), 0.07, 0.8)
-    mask = MASKS[kind]((side, side), rate, rng)
-    return mask.T if rng.random() < 0.5 else mask
+    return _perhaps_transposed(MASKS[kind](sides, rate, rng), rng)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri import list_scans, open_scan
+from tfunroll.io.mri import Hints, list_scans, open_scan
 from tfunroll.io.planes import Collection, Source, list_sources
 from tfunroll.restore.slices import Slice, read_slice
 from tfunroll.types import Array
@@ -79,12 +79,12 @@ class Slices:
 
 
 def split(
-    data: Collection, val: Collection | None, arrays_are_images: bool
+    data: Collection, val: Collection | None, hints: Hints, arrays_are_images: bool
 ) -> tuple[list[Entry], list[Entry]]:
     """Training and validation slices. A file's slices stay together, unless it is the only one."""
-    files = _files(data, arrays_are_images)
+    files = _files(data, hints, arrays_are_images)
     if val is not None:
-        held_out = _files(val, arrays_are_images)
+        held_out = _files(val, hints, arrays_are_images)
     elif len(files) > 1:
         # The same whatever the run's seed, so that scores compare.
         held = np.random.default_rng(0).permutation(len(files))[: np.clip(len(files) // 10, 1, 16)]
@@ -99,13 +99,13 @@ def split(
     return list(itertools.chain(*files)), list(itertools.chain(*held_out))
 
 
-def _files(collection: Collection, arrays_are_images: bool) -> list[list[Entry]]:
+def _files(collection: Collection, hints: Hints, arrays_are_images: bool) -> list[list[Entry]]:
     folder = isinstance(collection, str | os.PathLike) and Path(collection).is_dir()
     sources = list_scans(Path(str(collection))) if folder else list_sources(collection)
     files, failures = [], []
     for source in sources:
         try:
-            files.append(_entries(source, arrays_are_images))
+            files.append(_entries(source, hints, arrays_are_images))
         except InputError as error:
             failures.append(error)
     if not files:
@@ -115,8 +115,8 @@ def _files(collection: Collection, arrays_are_images: bool) -> list[list[Entry]]
     return files
 
 
-def _entries(source: Source, arrays_are_images: bool) -> list[Entry]:
+def _entries(source: Source, hints: Hints, arrays_are_images: bool) -> list[Entry]:
     if isinstance(source, Path):
-        scan = open_scan(source)
+        scan = open_scan(source, hints)
         return [Entry(str(source), partial(read_slice, scan, at)) for at in range(len(scan))]
     return [Entry("an array", partial(Slice.of_array, source, arrays_are_images))]
