@@ -64,8 +64,8 @@ def _patch(images: list[Array], rng: np.random.Generator) -> Array:
 
 @click.command()
 @data_argument
-@click.option("--ours", default=15.0, show_default=True, help="Seconds of training for tfunroll.")
-@click.option("--theirs", default=90.0, show_default=True, help="And for DnCNN.")
+@click.option("--ours", default=20.0, show_default=True, help="Seconds of training for tfunroll.")
+@click.option("--theirs", default=100.0, show_default=True, help="And for DnCNN.")
 def main(data: Path, ours: float, theirs: float) -> None:
     """Train both on bsds400 in grey at σ = 25, each with a schedule fitted to its time."""
     test = planes(data, "bsd68")

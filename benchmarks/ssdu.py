@@ -25,7 +25,7 @@ def slices(folder: Path) -> list[Slice]:
 
 @click.command()
 @data_argument
-@click.option("--steps", default=1000, show_default=True)
+@click.option("--steps", default=800, show_default=True)
 @click.option("--mask", default="poisson:25", show_default=True)
 def main(data: Path, steps: int, mask: str) -> None:
     """Both train on whole slices of brain_ixi/train. SSDU sees one fixed mask for each."""
