@@ -55,6 +55,8 @@ def shard(strategy: tf.distribute.Strategy, batches: tf.data.Dataset) -> tf.data
     """Each replica gets its own part of every batch, so their number does not change the result."""
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.DATA
+    # The tuner naps for up to a minute at a time, and closing an iterator would wait for it.
+    options.autotune.enabled = False
     return strategy.experimental_distribute_dataset(batches.with_options(options))
 
 
