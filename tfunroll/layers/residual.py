@@ -3,6 +3,7 @@
 from typing import Any
 
 import keras
+import numpy as np
 from keras import ops
 
 from tfunroll.types import Shape, Tensor
@@ -36,6 +37,18 @@ class ResidualProx(keras.layers.Layer):
         self.lift.build(image_shape)
         for layer in [*self.stages, self.project]:
             layer.build((*image_shape[:-1], self.width))
+        self._start_near_identity()
+
+    def _start_near_identity(self) -> None:
+        """The block has no path around it, and a short run would be spent learning one."""
+        filters = ops.convert_to_numpy(self.lift.kernel).reshape(-1, self.width)
+        channels = len(filters) // 9
+        centre = np.eye(len(filters))[:, 4 * channels : 5 * channels]
+        ridge = 1e-2 * np.sum(filters**2) / len(filters) * np.eye(len(filters))
+        inverse = filters.T @ np.linalg.solve(filters @ filters.T + ridge, centre)
+        self.project.kernel.assign(inverse[None, None])
+        for last in self.stages[1::2]:
+            last.gain.assign(np.full(self.width, 0.02))
 
     def call(
         self,
