@@ -21,6 +21,11 @@ from train.common import grey_option, train, training_command
     help="With mse, the one noise level to add, on a 0-255 scale [default: all levels]. "
     "With sure, the data's own noise in its units [default: estimated].",
 )
+@click.option(
+    "--early-share",
+    type=float,
+    help="The share of the loss for the iterations before the last, so that they can be results.",
+)
 @grey_option
 def main(**settings: Any) -> None:
     """Train a denoiser. Run the same command again to resume after an interruption."""

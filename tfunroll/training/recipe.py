@@ -28,6 +28,8 @@ class Recipe:
     mask: str | None = None
     coils: int | None = None
     """The one sampling of k-space to learn. None means every kind."""
+    early_share: float | None = None
+    """The share of a denoiser's loss that falls on the iterations before the last."""
     keep_best: bool = True
     """Finish with the weights that validated best, in place of the last ones."""
 

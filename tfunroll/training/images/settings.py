@@ -31,6 +31,7 @@ from tfunroll.training.unrolled_settings import UnrolledSettings
 from tfunroll.types import Array
 
 TASK_OF = {
+    "early_share": "denoise",
     "kernel": "deblur",
     "open_share": "deblur",
     "factor": "upscale",
@@ -49,6 +50,7 @@ class ImageSettings(UnrolledSettings):
     FILES = (*UnrolledSettings.FILES, "kernel")
 
     loss: Literal["mse", "sure"] = "mse"
+    early_share: float | None = None
     kernel: str | os.PathLike[str] | None = None
     open_share: float | None = None
     factor: int | None = None
@@ -67,6 +69,8 @@ class ImageSettings(UnrolledSettings):
             raise InputError("for training, the kernel is a file name or a description")
         if self.loss == "sure" and self.task != "denoise":
             raise InputError("the SURE loss trains denoisers only")
+        if self.early_share and (self.loss == "sure" or self.early_share >= 1):
+            raise InputError("early_share must be below 1, and needs the loss mse")
         if self.loss == "sure" and self.data is None:
             raise InputError("the SURE loss trains on your noisy pictures: name them with --data")
 
@@ -128,7 +132,7 @@ class ImageSettings(UnrolledSettings):
         if self.loss == "sure":
             return Sure(recipe.sigma)
         if self.task == "denoise":
-            return Supervised(recipe.sigma, colour)
+            return Supervised(recipe.sigma, colour, early_share=recipe.early_share)
         shared = recipe.sigma, colour, self.preset == "fast"
         if self.task == "deblur":
             kernel = None if recipe.kernel is None else as_kernel(recipe.kernel)

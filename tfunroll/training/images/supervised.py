@@ -1,6 +1,6 @@
 """Learning from clean images, with simulated noise."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from keras import ops
@@ -16,10 +16,11 @@ TYPICAL_SIGMA = 25.0
 
 @dataclass(frozen=True)
 class Supervised(Objective):
-    """The squared error of the last iteration, at one σ on the 0–255 scale or at every σ."""
+    """The squared error, at one σ on the 0–255 scale or at every σ."""
 
     sigma: float | None = None
     colour: bool = True
+    early_share: float | None = field(default=None, kw_only=True)
     grey_share = 0.6
 
     def prepare(self, plane: Array) -> list[Array]:
@@ -48,9 +49,12 @@ class Supervised(Objective):
     def squared_error(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         measurement, operator = self.measurement(example), self.operator(example)
         sigma, contrast = example["sigma"], example.get("contrast")
-        estimate = network.unroll(measurement, sigma, operator, contrast, training)[-1]
+        estimates = network.unroll(measurement, sigma, operator, contrast, training)
+        *early, squares = (ops.square(estimate - example["clean"]) for estimate in estimates)
+        if self.early_share and early:
+            squares += self.early_share * (sum(early) / len(early) - squares)
         counted = self.counted(example)
-        error = ops.mean(counted * ops.square(estimate - example["clean"]), axis=(1, 2, 3))
+        error = ops.mean(counted * squares, axis=(1, 2, 3))
         return error / ops.maximum(ops.mean(counted, axis=(1, 2, 3)), 1e-3)
 
     def counted(self, example: Example) -> Tensor:
