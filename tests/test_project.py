@@ -26,9 +26,8 @@ def test_the_manuals_examples_run_and_its_links_resolve(page, tmp_path, monkeypa
 def test_every_package_is_in_the_wheel():
     setup = configparser.ConfigParser()
     setup.read(ROOT / "setup.cfg")
-    found = {
-        ".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("tfunroll/**/*.py")
-    }
+    modules = [*ROOT.glob("tfunroll/**/*.py"), *ROOT.glob("train/**/*.py")]
+    found = {".".join(path.parent.relative_to(ROOT).parts) for path in modules}
     assert found <= set(setup["options"]["packages"].split())
 
 

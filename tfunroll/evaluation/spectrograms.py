@@ -1,13 +1,11 @@
 """Pictures of sound."""
 
-from pathlib import Path
-
 import librosa
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.figure import Figure
 
-from tfunroll.io import atomic_path
+from tfunroll.evaluation.speech import snr
 from tfunroll.types import Array
 
 FFT_SIZE = 1024
@@ -31,18 +29,27 @@ def in_colour(decibels: Array) -> Array:
     return colormaps["magma"](1 + decibels / RANGE_DB, bytes=True)[..., :3]
 
 
-def save_spectrograms(path: Path, clips: dict[str, Array], rate: int) -> None:
-    """Titled clips in a row, on one scale."""
-    figure = Figure((3.4 * len(clips) + 1, 3.6), layout="constrained")
-    panels = figure.subplots(1, len(clips), sharey=True)
-    for axes, (title, decibels) in zip(panels, spectrograms(clips).items(), strict=True):
+def with_snr(original: Array, decoded: dict[str, Array]) -> dict[str, Array]:
+    """The original and its copies, whose titles now say how close they are."""
+    energy = np.sum(np.square(original), dtype=float)
+    return {"Original": original} | {
+        f"{title}: {snr(energy, np.sum(np.square(clip - original), dtype=float)):.1f} dB": clip
+        for title, clip in decoded.items()
+    }
+
+
+def spectrogram_figure(clips: dict[str, Array], rate: int) -> Figure:
+    """Titled clips in two columns, on one scale."""
+    rows = -(-len(clips) // 2)
+    figure = Figure((8, 2.7 * rows), layout="constrained")
+    for place, (title, decibels) in enumerate(spectrograms(clips).items(), 1):
+        axes = figure.add_subplot(rows, 2, place)
         extent = 0, len(clips[title]) / rate, 0, rate / 2000
         image = axes.imshow(decibels, "magma", aspect="auto", vmin=-RANGE_DB, vmax=0, extent=extent)
-        axes.set(title=title, xlabel="seconds")
-    panels[0].set_ylabel("kHz")
-    figure.colorbar(image, label="dB")
-    with atomic_path(path) as draft:
-        figure.savefig(draft, dpi=100)
+        axes.set(xlabel="seconds", ylabel="kHz")
+        axes.set_title(title, size=11)
+    figure.colorbar(image, ax=figure.axes, label="dB below the original's peak", aspect=30)
+    return figure
 
 
 def _long_enough(clip: Array) -> Array:

@@ -37,18 +37,22 @@ class Diverged(InputError):
 class Loop:
     """Trains a course's network, from the latest checkpoint in `folder` if there is one.
 
-    Every worker runs the same loop, and only the chief has a `folder`.
+    Every worker runs the same loop, and only the chief has a `folder`, where `logs` go by default.
     """
 
     def __init__(
-        self, course: Course, folder: Path | None, strategy: tf.distribute.Strategy
+        self,
+        course: Course,
+        folder: Path | None,
+        strategy: tf.distribute.Strategy,
+        logs: Path | None = None,
     ) -> None:
         self.course = course
         self.recipe = course.recipe
         self.strategy = strategy
         self.writer = tf.summary.create_noop_writer()
         if folder:
-            self.writer = tf.summary.create_file_writer(str(folder / "logs"))
+            self.writer = tf.summary.create_file_writer(str(logs or folder / "logs"))
         with strategy.scope():
             self.optimizer = _optimizer(self.recipe)
             self.optimizer.build(course.network.trainable_variables)

@@ -46,14 +46,14 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         check_unfinished(folder)
         record = checkpoints / SETTINGS_FILE
         if (checkpoints / "checkpoint").exists():
-            _check_same(json.loads(record.read_bytes()), settings, folder)
+            check_same(json.loads(record.read_bytes()), settings, folder)
         else:
             with atomic_path(record) as draft:
                 draft.write_text(json.dumps(settings, indent=2))
         yield
 
 
-def _check_same(before: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
+def check_same(before: dict[str, Any], now: dict[str, Any], folder: Path) -> None:
     changes = [
         f"{name} was {value} and is now {now.get(name)}"
         for name, value in before.items()

@@ -17,6 +17,7 @@ from tfunroll.io.planes import short_name
 from tfunroll.models.card import Card
 from tfunroll.models.filling import fill_in, sampling
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.operators import Fourier
 from tfunroll.operators.complex import Complex
 from tfunroll.restore.slices import Slice, as_channels
 from tfunroll.training.course import PICTURE_FILE, Course, digest
@@ -43,6 +44,7 @@ class MriCourse(Course):
 
     def __post_init__(self) -> None:
         self.precision = precision_of(self.network.architecture)
+        self.fast = self.network.architecture.prox == "dealiasing"
         held_out, size = itertools.cycle(self.validation.sample), self.recipe.batch_size
         rng = np.random.default_rng(0)
         self.examples = [
@@ -106,16 +108,20 @@ class MriCourse(Course):
     def provenance(self) -> dict[str, Any]:
         return {"name": "generated phantoms", "terms": "none", "slices": len(self.training)}
 
+    def estimate(
+        self, operator: Fourier, kspace: Tensor, sigma: Tensor, training: bool = False
+    ) -> Tensor:
+        """What the loss judges. The paper's network does not put the measured samples back."""
+        estimate, correction = fill_in(self.network, operator, kspace, sigma, training)
+        return estimate + operator.adjoint(correction) if self.fast else estimate
+
     def _judge(self, example: Example, training: bool = False) -> dict[str, Tensor]:
         """For each slice: its loss, its mean squared error, and pictures."""
         kspace, maps, sigma = example["kspace"], example["sensitivities"], example["sigma"]
         if kspace.shape[1] == 1:
             kspace, maps = kspace[:, 0], None
         operator = sampling(example["mask"], maps)
-        estimate, correction = fill_in(self.network, operator, kspace, sigma, training)
-        fast = self.network.architecture.prox == "dealiasing"
-        if fast:
-            estimate = estimate + operator.adjoint(correction)
+        estimate = self.estimate(operator, kspace, sigma, training)
         if "clean" in example:
             difference = estimate - example["clean"]
         else:
@@ -126,7 +132,7 @@ class MriCourse(Course):
         pictures = {"zero-filled": operator.adjoint(kspace), "result": estimate}
         if "clean" in example:
             pictures["error x5"] = 5 * difference
-        return {"loss": ops.log(error + EASY_ERROR) if fast else error, "error": error} | {
+        return {"loss": ops.log(error + EASY_ERROR) if self.fast else error, "error": error} | {
             name: ops.sqrt(Complex.from_channels(ops.stop_gradient(image)).power)[..., None]
             for name, image in pictures.items()
         }

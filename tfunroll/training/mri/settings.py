@@ -11,7 +11,7 @@ import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.scan import MAX_COILS, Hints
-from tfunroll.io.planes import Collection
+from tfunroll.io.planes import Source
 from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.training.mri.course import MriCourse
@@ -69,7 +69,8 @@ class MriSettings(UnrolledSettings):
 
     def _slices(self) -> tuple[Slices, Slices]:
         supervised = self.loss == "mse"
-        training, validation = split(self._data(), self.val, self.override(Hints()), supervised)
+        data = phantoms() if self.data is None else self.data
+        training, validation = split(data, self.val, self.override(Hints()), supervised)
         if self.samples:
             if self.samples > len(training):
                 raise InputError(f"samples is {self.samples}, but there are {len(training)} slices")
@@ -77,13 +78,6 @@ class MriSettings(UnrolledSettings):
             training = [training[index] for index in order[: self.samples]]
         prepare = as_image if supervised else with_sensitivities
         return Slices(training, prepare), Slices(validation, prepare)
-
-    def _data(self) -> Collection:
-        if self.data is not None:
-            return self.data
-        log.warning("no --data: training on generated phantoms, which are not real anatomy")
-        rng = np.random.default_rng(0)
-        return [phantom(128, rng) for _ in range(200)]
 
     def _source(self, recipe: Recipe, sides: np.ndarray) -> Scanner | Withholder:
         rows, columns = map(int, np.median(sides, axis=0))
@@ -95,3 +89,9 @@ class MriSettings(UnrolledSettings):
         return Scanner(
             (rows, columns), recipe.mask, recipe.sigma, recipe.coils, augment=not recipe.samples
         )
+
+
+def phantoms() -> list[Source]:
+    log.warning("no --data: training on generated phantoms, which are not real anatomy")
+    rng = np.random.default_rng(0)
+    return [phantom(128, rng) for _ in range(200)]

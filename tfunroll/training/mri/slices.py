@@ -40,7 +40,7 @@ class Slices:
         self._cached_bytes = 0
         self._failures: dict[int, str] = {}
         self._starting = True
-        self.sample = list(itertools.islice(self._usable(np.random.default_rng(0)), 16))
+        self.sample = list(itertools.islice(self.shuffled(np.random.default_rng(0)), 16))
         """A few slices from all over the collection."""
         if not self.sample:
             raise InputError(f"there is no usable slice: {next(iter(self._failures.values()))}")
@@ -52,9 +52,9 @@ class Slices:
         return len(self.entries)
 
     def draw(self, rng: np.random.Generator) -> Array:
-        return next(self._usable(rng))
+        return next(self.shuffled(rng))
 
-    def _usable(self, rng: np.random.Generator) -> Iterator[Array]:
+    def shuffled(self, rng: np.random.Generator) -> Iterator[Array]:
         for index in rng.permutation(len(self)):
             try:
                 if index not in self._failures:
@@ -99,11 +99,15 @@ def split(
     return list(itertools.chain(*files)), list(itertools.chain(*held_out))
 
 
+def list_mri(collection: Collection) -> list[Source]:
+    if isinstance(collection, str | os.PathLike) and Path(collection).is_dir():
+        return list(list_scans(collection))
+    return list_sources(collection)
+
+
 def _files(collection: Collection, hints: Hints, arrays_are_images: bool) -> list[list[Entry]]:
-    folder = isinstance(collection, str | os.PathLike) and Path(collection).is_dir()
-    sources = list_scans(Path(str(collection))) if folder else list_sources(collection)
     files, failures = [], []
-    for source in sources:
+    for source in list_mri(collection):
         try:
             files.append(_entries(source, hints, arrays_are_images))
         except InputError as error:

@@ -12,6 +12,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.frames import Frames, read_frames
 from tfunroll.io.planes import Collection, Source
 from tfunroll.io.recordings import list_recordings, speakers_of, train_and_test
+from tfunroll.models.speech_presets import SpeechArchitecture
 from tfunroll.simulate.voice import synthetic_voice
 from tfunroll.types import Array
 
@@ -39,12 +40,7 @@ class SpeechCorpus:
         cut: int | None = None,
     ) -> Self:
         read = partial(read_frames, rate=rate, length=length, cut=cut)
-        if data is None:
-            log.warning(
-                "no --data was given, so this trains on a synthetic voice and not on speech"
-            )
-            data = [synthetic_voice(4, rate, speaker) for speaker in range(SYNTHETIC_SPEAKERS)]
-        data, own_test = train_and_test(data)
+        data, own_test = train_and_test(synthetic_speakers(rate) if data is None else data)
         sources, test = list_recordings(data), own_test if test is None else test
         tested = None if test is None else read(list_recordings(test))
         if validation is not None:
@@ -69,6 +65,11 @@ class SpeechCorpus:
         length = self.sample.shape[1]
         spectrum = np.mean(np.abs(fft.rfft(self.sample, 2 * length)) ** 2, axis=0)
         return fft.irfft(spectrum + WHITE_FLOOR * spectrum.mean())[:length] / length
+
+
+def synthetic_speakers(rate: int = SpeechArchitecture.rate) -> list[Source]:
+    log.warning("no --data was given, so this trains on a synthetic voice and not on speech")
+    return [synthetic_voice(4, rate, speaker) for speaker in range(SYNTHETIC_SPEAKERS)]
 
 
 def _hold_out(sources: list[Source]) -> tuple[list[Source], list[Source]]:

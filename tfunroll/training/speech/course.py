@@ -73,14 +73,18 @@ class SpeechCourse(Course):
     def report(self, folder: Path) -> dict[str, Any]:
         """The validation scores, and those of the training and test sets with the same weights."""
         self.listening.save_picture(folder / PICTURE_FILE)
-        corpus = self.corpus
-        validation = self._score(corpus.validation, seed=1)
-        test = validation if corpus.test is None else self._score(corpus.test, seed=2)
-        train = self._score(corpus.training, self.batches.fixed)
-        return validation | {
+        validation, test = self.corpus.validation, self.corpus.test
+        scores = self._score(validation, seed=1) | {"test_set": "test" if test else "validation"}
+        return scores | self.generalisation(test or validation)
+
+    def generalisation(self, held_out: Frames) -> dict[str, float]:
+        train, test = (
+            self._score(self.corpus.training, self.batches.fixed),
+            self._score(held_out, seed=1),
+        )
+        return {
             "train_snr": train["snr"],
             "train_mse": train["mse"],
-            "test_set": "validation" if corpus.test is None else "test",
             "test_snr": test["snr"],
             "test_mse": test["mse"],
             "generalisation_error": float(f"{abs(test['mse'] - train['mse']):.5g}"),

@@ -6,9 +6,10 @@ import numpy as np
 import tensorflow as tf
 from tensorboard.plugins.audio import metadata
 
-from tfunroll.evaluation.spectrograms import in_colour, save_spectrograms, spectrograms
-from tfunroll.evaluation.speech import noisy_measurements, snr
+from tfunroll.evaluation.spectrograms import in_colour, spectrogram_figure, spectrograms, with_snr
+from tfunroll.evaluation.speech import noisy_measurements
 from tfunroll.evaluation.speech_baselines import Lmmse, WeightedGabor
+from tfunroll.io import atomic_path
 from tfunroll.models.speech import SpeechDecoder
 from tfunroll.training.speech.corpus import SpeechCorpus
 from tfunroll.types import Array
@@ -39,12 +40,9 @@ class Listening:
 
     def save_picture(self, path: Path) -> None:
         clips = self._clips()
-        original = clips.pop("Original").astype(np.float64)
-        titled = {
-            f"{name}, {snr(np.sum(original**2), np.sum((clip - original) ** 2)):.1f} dB": clip
-            for name, clip in clips.items()
-        }
-        save_spectrograms(path, {"Original": original} | titled, self.rate)
+        figure = spectrogram_figure(with_snr(clips.pop("Original"), clips), self.rate)
+        with atomic_path(path) as draft:
+            figure.savefig(draft, dpi=110)
 
     def _clips(self) -> dict[str, Array]:
         ours = {TITLES[self.decoder.architecture.decoder]: self.decoder.recover(self.measurements)}

@@ -1,0 +1,1 @@
+"""The experiments of Mardani et al. and of Kouni, on any data."""

@@ -1,0 +1,51 @@
+"""Running what is missing of a study, and writing it up."""
+
+import gc
+import os
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import keras
+from tqdm import tqdm
+
+from tfunroll.errors import InputError
+from tfunroll.training.run_folder import check_same
+from train.study.base import Study
+from train.study.plan import Share
+from train.study.records import Cell, Record, name_of
+from train.study.report import Report
+
+
+def conduct(study: Study, share: Share) -> Report:
+    """Only the first seed tries every learning rate, so a cell's seeds go to one machine."""
+    if os.environ.get("TF_CONFIG"):
+        raise InputError("machines divide a study with --share; unset TF_CONFIG")
+    folder, cells, seeds = study.plan.folder, study.cells(), range(study.plan.seeds)
+    for path in folder.glob("records/[!.]*.json"):
+        before = dict.fromkeys(study.protocol) | Record.read(path).protocol
+        check_same(before, study.protocol, folder)
+
+    def path_of(cell: Cell, seed: int) -> Path:
+        return folder / "records" / f"{name_of(cell, seed)}.json"
+
+    own = [(cell, seed) for seed in seeds for cell in cells[share.number - 1 :: share.machines]]
+    missing = [run for run in own if not path_of(*run).exists()]
+    for cell, seed in tqdm(missing, "study", len(own), initial=len(own) - len(missing), unit="run"):
+        rates = [Record.read(path_of(cell, 0)).learning_rate] if seed else study.rates
+        scratch = folder / "unfinished" / name_of(cell, seed)
+        record = study.measure(cell, seed, rates, scratch)
+        replace(record, protocol=study.protocol).write(path_of(cell, seed))
+        shutil.rmtree(scratch, ignore_errors=True)
+        # Each run leaves graphs behind.
+        keras.backend.clear_session()
+        gc.collect()
+
+    paths = [path_of(cell, seed) for cell in cells for seed in seeds]
+    records = [Record.read(path) for path in paths if path.exists()]
+    report = study.present(records)
+    if len(records) < len(paths):
+        report.findings.insert(0, f"So far {len(records)} of {len(paths)} runs have finished.")
+    report.table("Protocol", [{"setting": x, "value": y} for x, y in study.protocol.items()])
+    report.write(folder)
+    return report

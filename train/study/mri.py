@@ -1,0 +1,67 @@
+"""The MRI experiment of Mardani et al."""
+
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+import tensorflow as tf
+
+from tfunroll.errors import InputError
+from tfunroll.evaluation.trials import PEAK
+from tfunroll.io.mri import Hints
+from tfunroll.operators import Fourier
+from tfunroll.restore.slices import as_channels
+from tfunroll.training.mri.course import MriCourse
+from tfunroll.training.mri.settings import MriSettings, phantoms
+from tfunroll.training.mri.simulated import as_image
+from tfunroll.training.mri.slices import Slices, list_mri, split
+from tfunroll.types import Array, Tensor
+from train.study.cases import Case
+from train.study.plan import Plan
+from train.study.sets import Sets
+from train.study.sizes import Scale, SizeStudy
+
+NARROW = {"width": 16, "batch_size": 2, "patch_size": 64, "mask": "variable-density:20", "coils": 1}
+SCALES = {
+    "fast": Scale((0,), (3e-3, 1e-2), NARROW | {"steps": 900}),
+    "paper": Scale((0,), (3e-6, 3e-5, 3e-4, 3e-3)),
+}
+SIZES = {"fast": (4, 250), "paper": (8, 5120)}
+"""How many sizes, from 1 up to all the slices that there are, or at most this many."""
+
+
+class MriStudy(SizeStudy[MriCourse]):
+    SETTINGS = MriSettings
+    SAMPLES = "slices"
+
+    def __init__(self, plan: Plan) -> None:
+        sets = Sets.of(plan, list_mri, phantoms)
+        available = len(split(sets.training, sets.validation, Hints(), True)[0])
+        if max(plan.sizes, default=0) > available:
+            raise InputError(
+                f"a size is {max(plan.sizes)}, but {available} slices are left to train"
+            )
+        count, most = SIZES[plan.preset]
+        sizes = [round(size) for size in np.geomspace(1, min(available, most), count)]
+        super().__init__(plan, sets, SCALES[plan.preset], sizes)
+        self.test = Slices(split(sets.test, sets.test, Hints(), True)[0], as_image)
+
+    def cases(self, course: MriCourse, seed: int) -> Iterator[Case]:
+        rng = np.random.default_rng(seed)
+        for image in self.test.shuffled(np.random.default_rng(0)):
+            example = course.source.batch([image], rng)
+            operator, sigma = Fourier(example["mask"]), example["sigma"].astype(np.float32)
+            yield Case(
+                tf.constant(as_channels(example["clean"])),
+                tf.constant(as_channels(example["kspace"][:, 0])),
+                operator,
+                partial(course.estimate, operator, sigma=sigma),
+                variance=float(sigma[0]) ** 2 / 2,
+                count=2 * int(example["mask"].sum()),
+                unit=2 * PEAK**2,
+                shown=_magnitude,
+            )
+
+
+def _magnitude(image: Tensor) -> Array:
+    return PEAK * np.linalg.norm(image, axis=-1)
