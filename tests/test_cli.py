@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -12,8 +13,8 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import tfunroll
-from tfunroll.cli import main
-from tfunroll.io import read_image
+from tfunroll.cli import main, working
+from tfunroll.io import read_pages
 from tfunroll.io.mri import to_images, to_kspace
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.phantoms import phantom
@@ -189,14 +190,46 @@ def test_models_names_the_data_and_its_terms():
 
 
 def test_files_as_people_save_them_keep_their_size_and_type(data, tmp_path):
-    large_or_unlike = ("Landscape", "multipage")
     for source in sorted((data / "formats/images").iterdir()):
-        if not source.name.startswith(large_or_unlike):
+        if not source.name.startswith("Landscape"):  # Large, and read in test_io_images.py.
             result = run("denoise", str(source), "-o", str(tmp_path), "--json")
             assert result.exit_code == 0, result.stderr
-            before, after = read_image(source), read_image(tmp_path / source.name)
-            assert (after.pixels.shape, after.pixels.dtype) == (
-                before.pixels.shape,
-                before.pixels.dtype,
-            )
-            np.testing.assert_array_equal(after.alpha, before.alpha)
+            for before, after in zip(
+                *map(read_pages, (source, tmp_path / source.name)), strict=True
+            ):
+                assert after.pixels.shape == before.pixels.shape
+                assert after.pixels.dtype == before.pixels.dtype
+                np.testing.assert_array_equal(after.alpha, before.alpha)
+
+
+def test_unlike_pages_are_restored_one_by_one(noisy):
+    pages = [noisy, noisy[:64, :80].astype(np.uint16) * 100]
+    with tifffile.TiffWriter("pages.tif") as file:
+        for page in pages:
+            file.write(page)
+    assert "page 2: white noise" in run("denoise", "pages.tif", "-o", "out.tif").stdout
+    for at, page in enumerate(pages):
+        restored = tifffile.imread("out.tif", key=at)
+        np.testing.assert_array_equal(restored, tfunroll.denoise(page).image)
+
+
+def test_a_folder_is_read_and_written_while_it_is_restored(tmp_path, monkeypatch):
+    for name in "abc":
+        Image.new("L", (4, 4), ord(name)).save(tmp_path / f"{name}.png")
+    # Restoring b, reading c and writing a all have to be under way for any of them to go on.
+    together = threading.Barrier(3, timeout=30)
+
+    def meeting(function, name):
+        def wrapper(path, *more):
+            if path.stem == name:
+                together.wait()
+            return function(path, *more)
+
+        return wrapper
+
+    monkeypatch.setattr(working, "read_pages", meeting(working.read_pages, "c"))
+    monkeypatch.setattr(working, "write_image", meeting(working.write_image, "a"))
+    restore = meeting(lambda _, picture: (picture, {}), "b")
+    out = tmp_path / "out"
+    working.restore_files(lambda job, x: restore(job.source, x), tmp_path, str(out), False, True)
+    assert [Image.open(out / f"{name}.png").getpixel((0, 0)) for name in "abc"] == [97, 98, 99]

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import scipy.stats
@@ -8,7 +10,9 @@ import tfunroll
 from tfunroll.evaluation.denoising import denoising_trials
 from tfunroll.evaluation.trials import average
 from tfunroll.io.planes import list_sources, read_planes
-from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.models.tiles import Tiling
+from tfunroll.restore.unit_denoiser import unit_denoiser
+from tfunroll.risk import WhiteNoise
 from tfunroll.risk.clipping import undo_clipping
 
 
@@ -109,7 +113,8 @@ def test_pictures_without_noise_are_left_alone(noisy):
 def test_tiles_agree_with_the_whole(shipped, rng):
     plane = rng.normal(0, 1, (301, 243, 1)).astype(np.float32).cumsum(axis=0)
     whole = np.asarray(shipped.unroll(plane[None], [1.0])[-1][0])
-    np.testing.assert_allclose(unit_denoiser(shipped, tile=60)(plane), whole, atol=1e-4)
+    tiled = replace(unit_denoiser(shipped), tiling=Tiling(shipped.radius, side=60))
+    np.testing.assert_allclose(WhiteNoise(1.0).remove(plane, tiled), whole, atol=1e-4)
 
 
 def test_undoing_clipping_inverts_the_mean_of_clipped_noise():

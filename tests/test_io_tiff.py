@@ -7,7 +7,8 @@ from image_files import assert_refused, noise, rewrite
 from numpy.testing import assert_array_equal
 from PIL import Image
 
-from tfunroll.io import read_image, write_image
+from tfunroll import InputError
+from tfunroll.io import read_image, read_pages, write_image
 
 GREY, RGB = {"photometric": "minisblack"}, {"photometric": "rgb"}
 
@@ -100,11 +101,20 @@ def test_appended_pages_are_a_stack_and_thumbnails_are_skipped(tmp_path):
 
 
 @pytest.mark.parametrize("heights", [(64, 32), (8, 8, 8, 5, 8, 8, 8, 8, 8, 8)])
-def test_unlike_pages_are_refused(tmp_path, heights):
+@pytest.mark.parametrize("metadata", [None, {}])
+def test_unlike_pages_keep_their_order(tmp_path, heights, metadata):
+    arrays = [noise((height, height)) // (1 + at) for at, height in enumerate(heights)]
     with tifffile.TiffWriter(tmp_path / "a.tif") as file:
-        for height in heights:
-            file.write(noise((height, height)), metadata=None)
+        for array in [*arrays, noise((5, 7, 3))]:
+            file.write(array, metadata=metadata)
     assert_refused(tmp_path / "a.tif", "unlike pages")
+    pages = read_pages(tmp_path / "a.tif")
+    write_image(tmp_path / "b.tif", *pages)
+    with tifffile.TiffFile(tmp_path / "b.tif") as file:
+        for page, array in zip(file.pages, [*arrays, noise((5, 7, 3))], strict=True):
+            assert_array_equal(page.asarray(), array)
+    with pytest.raises(InputError, match=r"pages; use \.tif"):
+        write_image(tmp_path / "b.png", *pages)
 
 
 def test_min_is_white_looks_the_same_as_png(tmp_path):

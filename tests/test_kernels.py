@@ -68,6 +68,9 @@ def test_trimming_keeps_the_centre(margins):
         ("0,5;2;0;\n1,5;4;0,25;\n;;;\n", "ascii"),
         ('"0,5",2,0\n"1,5",4,"0,25"\n', "ascii"),
         ("0.5\t2\t0\r\n1.5\t4\t0.25\r\n", "utf-16"),
+        ("sep=;\n0,5;2;0\n1,5;4;0,25\n", "ascii"),
+        ("PSF of lens 2,,\n,,\n50%,2,FALSE\n1.5,4,25%\n", "ascii"),
+        ("０．５，２，０\n１．５，４，０．２５\n", "utf-8"),
     ],
 )
 def test_text_as_people_save_it(text, encoding, tmp_path):
@@ -112,6 +115,9 @@ def test_bad_kernels_are_named(kernel, message):
     [
         ("", "empty"),
         ("a,b\n1,2\n", "line 1 has 'a'"),
+        ("x value\n-1 2\n1 2\n", "line 1 has 'x'"),
+        ("#DIV/0!,2\n5,2\n5,3\n", "line 1 has '#DIV/0!'"),
+        ("Title\n5,2,#N/A\n5,3,#N/A\n", "line 2 has '#N/A'"),
         ("0,1,2\n1,4,1\n", "first row counts up"),
         ('"1" .1 .2\n"2" .2 .4\n"3" .1 .2\n', "first column counts up"),
         ("0,25\n0,5\n0,25\n", "comma in 0,25"),

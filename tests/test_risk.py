@@ -8,7 +8,10 @@ from PIL import Image
 
 import tfunroll
 from tfunroll import risk
+from tfunroll.models.tiles import Tiling
 from tfunroll.risk.identity import Calibration
+from tfunroll.risk.plane import Subject, sure
+from tfunroll.risk.sensitivity import finite_difference
 from tfunroll.training.calibration import fit_calibration
 
 
@@ -182,13 +185,11 @@ def test_a_denoiser_without_gradients_is_named(camera, rng):
 
 
 def test_sures_interval_covers_the_truth(camera):
-    from tfunroll.risk.plane import Subject, sure
-
     clean, rng = camera[100:164, 100:164, None], np.random.default_rng(5)
     covered = []
     for _ in range(300):
         noisy = white(clean, 20, rng)
-        estimate = sure(Subject(noisy, box_blur(noisy), box_blur), 20)
+        estimate = sure(Subject(noisy, box_blur(noisy), finite_difference(box_blur), Tiling()), 20)
         error = estimate.mse - np.mean((box_blur(noisy) - clean) ** 2)
         covered.append(abs(error) < 1.96 * np.sqrt(estimate.variance))
     assert 0.91 < np.mean(covered) < 0.99

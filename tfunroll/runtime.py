@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import gc
 import os
 import platform
 import sys
@@ -17,7 +18,7 @@ M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 def start() -> None:
     """Import Keras without its backend's start-up messages, which are shown only if it fails."""
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
-    with _stderr_held_back():
+    with _stderr_held_back(), _collector_paused():
         import keras
 
         if keras.backend.backend() == "tensorflow":
@@ -35,6 +36,18 @@ def _keep_freed_memory() -> None:
     mallopt(M_MMAP_MAX, 0)
     mallopt(M_TRIM_THRESHOLD, 256 << 20)
     mallopt(M_TOP_PAD, 64 << 20)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Importing makes a million objects and no garbage, and each collection would visit them."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 @contextmanager

@@ -1,5 +1,7 @@
 """What all commands share: bad input ends in one line, and notices go to standard error."""
 
+import atexit
+import gc
 import logging
 from collections.abc import Callable
 from functools import reduce
@@ -13,6 +15,8 @@ from tfunroll.errors import InputError
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         logging.basicConfig(format="%(message)s")
+        # Collecting TensorFlow's objects at exit would take longer than a small picture does.
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (InputError, OSError) as error:

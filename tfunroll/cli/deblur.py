@@ -8,7 +8,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import chosen_model, restore_files, restoring_command
+from tfunroll.cli.restoring import chosen_model, restoring_command
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -32,13 +32,12 @@ def deblur(
     model: str, sigma: float | None, risk: bool, kernel: str, boundary: Any, **files: Any
 ) -> None:
     """Undo a known blur in an image, or in a folder of them."""
-    from tfunroll.io import write_image
+    from tfunroll.cli.working import restore_files
     from tfunroll.simulate.kernels import as_kernel
 
-    def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
+    def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:
         result = tfunroll.deblur(picture.pixels, weights, sigma, boundary, network, stack_axis=0)
-        write_image(job.output, replace(picture, pixels=result.image))
-        return record_of(result, risk)
+        return replace(picture, pixels=result.image), record_of(result, risk)
 
     network = chosen_model("deblur", model, files.pop("server"), sigma)
     weights = as_kernel(kernel)

@@ -8,7 +8,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import PATH, chosen_model, restore_files, restoring_command
+from tfunroll.cli.restoring import PATH, chosen_model, restoring_command
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
@@ -26,28 +26,25 @@ VALUE_SUFFIXES = (".tif", ".tiff", ".npy")
     default="auto",
     help="The kind of noise.  [default: detected]",
 )
+@click.option("--iterations", type=int, help="Stop early, to save time.  [default: all]")
 @click.option("--peak", type=float, help="White, for PSNR.  [default: the type's maximum, or 1]")
 @click.option("--error-map", type=PATH, help="A .png to look at, or a .tif or .npy of the values.")
-def denoise(
-    model: str, sigma: float | None, risk: bool, noise: Any, peak: float | None, **files: Any
-) -> None:
+def denoise(model: str, sigma: float | None, risk: bool, **files: Any) -> None:
     """Denoise an image, or a folder of them, and estimate the error of each result."""
-    from tfunroll.io import write_image
+    from tfunroll.cli.working import restore_files
 
-    def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
+    def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:
         _check_error_map(job.error_map, picture)
-        result = tfunroll.denoise(
-            picture.pixels, sigma, network, noise=noise, peak=peak, stack_axis=0
-        )
-        write_image(job.output, replace(picture, pixels=result.image))
+        result = tfunroll.denoise(picture.pixels, sigma, network, stack_axis=0, **options)
         record = record_of(result, risk or job.error_map is not None)
         if job.error_map and result.risk.error_map is None:
             click.echo(f"{job.error_map} was not written: {result.risk.reason}", err=True)
         elif job.error_map:
             _write_error_map(job.error_map, result.risk.error_map)
             record["error_map"] = str(job.error_map)
-        return record
+        return replace(picture, pixels=result.image), record
 
+    options = {name: files.pop(name) for name in ("noise", "iterations", "peak")}
     network = chosen_model("denoise", model, files.pop("server"), sigma)
     restore_files(restore, **files)
 

@@ -14,7 +14,7 @@ from tfunroll.cli.conventions import Command
 from tfunroll.cli.mri import hint_options
 from tfunroll.cli.restoring import PATH
 from tfunroll.cli.speech import evaluate_speech
-from tfunroll.evaluation.protocols import PROTOCOLS, describe
+from tfunroll.evaluation.protocols import OPTIONAL, PROTOCOLS, describe
 
 ROWS = {
     "psnr": ("PSNR dB", 2),
@@ -32,6 +32,7 @@ ROWS = {
     type=float,
     help="Noise to add, on a 0-255 scale.  [default: 25 to denoise, 2 to deblur, else 0]",
 )
+@click.option("--iterations", type=int, help="Stop a denoiser early.")
 @click.option("--kernel", help="The blur, as a file or a description.  [default: gaussian:1.6]")
 @click.option("--boundary", type=click.Choice(["circular", "open"]), help="[default: circular]")
 @click.option("--factor", type=click.IntRange(2, 4), help="The downsampling factor.  [default: 2]")
@@ -128,7 +129,7 @@ def _protocol(task: str, options: dict[str, Any]) -> dict[str, Any]:
     if task not in PROTOCOLS:
         raise tfunroll.InputError("the model was trained for an operator that only its owner has")
     given = {name: value for name, value in options.items() if value is not None}
-    if foreign := given.keys() - PROTOCOLS[task].keys():
+    if foreign := given.keys() - PROTOCOLS[task].keys() - OPTIONAL.get(task, set()):
         flag = min(foreign).replace("_", "-")
         raise tfunroll.InputError(f"--{flag} does not apply to a model trained to {task}")
     protocol = PROTOCOLS[task] | given

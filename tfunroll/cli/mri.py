@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from tfunroll.cli.conventions import options
-from tfunroll.cli.restoring import PATH, chosen_model, restoring_command, work_through
+from tfunroll.cli.restoring import PATH, chosen_model, restoring_command
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -47,6 +47,7 @@ def mri(
     This is research software, not a medical device.
     """
     from tfunroll.cli.scans import Request
+    from tfunroll.cli.working import work_through
     from tfunroll.io.mri import Hints
 
     hints = Hints(**{field.name: rest.pop(field.name) for field in fields(Hints)})

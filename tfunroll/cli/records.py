@@ -32,8 +32,19 @@ def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
     return record | {"risk": risk}
 
 
+def of_pages(records: list[dict[str, Any]]) -> dict[str, Any]:
+    """A file's record. Unlike pages may have other units, so their figures are not pooled."""
+    return records[0] if len(records) == 1 else {"pages": records}
+
+
 def describe(record: dict[str, Any]) -> str:
-    lines = ["{input} -> {output}: {noise} noise, σ = {sigma:.3g}".format_map(record)]
+    pages = enumerate(record.get("pages", ()), 1)
+    about = "".join(f"\n page {number}:{_about(page)}" for number, page in pages) or _about(record)
+    return f"{record['input']} -> {record['output']}:{about}"
+
+
+def _about(record: dict[str, Any]) -> str:
+    lines = [" {noise} noise, σ = {sigma:.3g}".format_map(record)]
     if assumptions := record.get("assumptions"):
         lines.append(f"read as: {', '.join(assumptions)}")
     if risk := record.get("risk"):

@@ -1,25 +1,15 @@
-"""What the restoring commands share: their options, and working through files."""
+"""What the restoring commands share: their options and their model."""
 
-import json
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command, options
-from tfunroll.cli.records import describe
-from tfunroll.errors import InputError
-
-if TYPE_CHECKING:
-    from tfunroll.cli.files import Job
-    from tfunroll.io import Picture
 
 PATH = click.Path(path_type=Path, readable=False)
-
-Restorer = Callable[["Job", "Picture"], dict[str, Any]]
-"""Restores and writes one picture, and returns what is printed about it."""
 
 server_option = click.option(
     "--server",
@@ -62,47 +52,3 @@ def chosen_model(task: str, model: str, server: str | None, sigma: float | None 
         return tfunroll.connect(server, model)
     read_card(find_folder(model)).check_task(task)
     return model
-
-
-def restore_files(
-    restore: Restorer,
-    source: Path,
-    output: str,
-    overwrite: bool,
-    as_json: bool,
-    error_map: Path | None = None,
-    also_read: Path | None = None,
-) -> None:
-    from tfunroll.cli.files import plan
-    from tfunroll.io import check_writable, read_image
-
-    def work(job: "Job") -> dict[str, Any]:
-        picture = read_image(job.source)
-        check_writable(job.output, picture)
-        return restore(job, picture)
-
-    jobs = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
-    work_through(jobs, work, as_json)
-
-
-def work_through(
-    jobs: list["Job"],
-    work: Callable[["Job"], dict[str, Any]],
-    as_json: bool,
-    describe: Callable[[dict[str, Any]], str] = describe,
-) -> None:
-    """In a folder, a file that fails is reported and the rest are done."""
-    failures = 0
-    for job in jobs:
-        try:
-            record = {"input": str(job.source), "output": str(job.output)} | work(job)
-        except (InputError, OSError) as error:
-            if len(jobs) == 1:
-                raise
-            named = "" if job.source.name in str(error) else f"{job.source}: "
-            click.echo(f"Error: {named}{error}", err=True)
-            failures += 1
-        else:
-            click.echo(json.dumps(record) if as_json else describe(record))
-    if failures:
-        raise InputError(f"{failures} of {len(jobs)} files failed")

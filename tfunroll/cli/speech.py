@@ -10,7 +10,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.conventions import Command, options
-from tfunroll.cli.restoring import PATH, chosen_model, server_option, work_through
+from tfunroll.cli.restoring import PATH, chosen_model, server_option
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
@@ -37,6 +37,7 @@ def _file_command(function: Callable[..., None]) -> click.Command:
 @click.option("--model", default="speech-40", show_default=True, help="Whose matrix to use.")
 def measure(model: str, as_json: bool, **files: Any) -> None:
     """Write the measurements of an audio file as .npz, or those of a folder of them."""
+    from tfunroll.cli.working import work_through
     from tfunroll.io.audio import READ, AudioFile
     from tfunroll.io.measurements import SUFFIX
 
@@ -58,6 +59,7 @@ def measure(model: str, as_json: bool, **files: Any) -> None:
 @server_option
 def recover(model: str | None, server: str | None, as_json: bool, **files: Any) -> None:
     """Write the audio behind a file of measurements as .wav or .flac, or a folder of them."""
+    from tfunroll.cli.working import work_through
     from tfunroll.io.audio import check_writable
     from tfunroll.io.measurements import SUFFIX, MeasurementFile
 

@@ -6,7 +6,7 @@ import click
 
 import tfunroll
 from tfunroll.cli.records import record_of
-from tfunroll.cli.restoring import chosen_model, restore_files, restoring_command
+from tfunroll.cli.restoring import chosen_model, restoring_command
 
 if TYPE_CHECKING:
     from tfunroll.cli.files import Job
@@ -26,15 +26,14 @@ def upscale(
     model: str, sigma: float | None, risk: bool, factor: int, downsampling: Any, **files: Any
 ) -> None:
     """Enlarge an image, or a folder of them."""
-    from tfunroll.io import write_image
+    from tfunroll.cli.working import restore_files
     from tfunroll.io.enlarging import check_downsampling, enlarged
 
-    def restore(job: "Job", picture: "Picture") -> dict[str, Any]:
+    def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:
         result = tfunroll.upscale(
             picture.pixels, factor, network, sigma=sigma, downsampling=downsampling, stack_axis=0
         )
-        write_image(job.output, enlarged(picture, result.image))
-        return record_of(result, risk)
+        return enlarged(picture, result.image), record_of(result, risk)
 
     network = chosen_model("upscale", model, files.pop("server"), sigma)
     check_downsampling(factor, downsampling)

@@ -1,13 +1,14 @@
 """Scoring a denoiser on clean images, by the usual protocol: noise unclipped, output clipped."""
 
 from collections.abc import Iterable, Iterator
+from functools import partial
 
 import numpy as np
 
 from tfunroll.evaluation.trials import PEAK, Trial
 from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.restore.unit_denoiser import unit_denoiser
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.plane import Subject, sure
 from tfunroll.risk.report import decibels
@@ -25,21 +26,24 @@ def noisy_copies(
         yield clean, clean + np.float32(sigma) * rng.standard_normal(clean.shape, np.float32)
 
 
-def denoise_with_sure(network: UnrolledNetwork, noisy: Array, sigma: float) -> tuple[Array, float]:
+def denoise_with_sure(
+    network: UnrolledNetwork, noisy: Array, sigma: float, iterations: int | None = None
+) -> tuple[Array, float]:
     """The result for white noise, and SURE's estimate of its mean squared error."""
-
-    def denoise(plane: Array) -> Array:
-        return WhiteNoise(sigma).remove(plane, unit_denoiser(network))
-
-    denoised = denoise(noisy)
-    subject = Subject(noisy, denoised, finite_difference(denoise, noisy, denoised))
-    return denoised, sure(subject, sigma).mse
+    denoiser = unit_denoiser(network, iterations)
+    denoise = partial(WhiteNoise(sigma).remove, denoiser=denoiser)
+    subject = Subject(noisy, denoise(noisy), finite_difference(denoise), denoiser.tiling)
+    return subject.denoised, sure(subject, sigma).mse
 
 
 def denoising_trials(
-    network: UnrolledNetwork, planes: Iterable[Array], sigma: float, seed: int = 0
+    network: UnrolledNetwork,
+    planes: Iterable[Array],
+    sigma: float,
+    iterations: int | None = None,
+    seed: int = 0,
 ) -> Iterator[Trial]:
     for clean, noisy in noisy_copies(planes, sigma, seed):
-        denoised, sure_mse = denoise_with_sure(network, noisy, sigma)
+        denoised, sure_mse = denoise_with_sure(network, noisy, sigma, iterations)
         sure_psnr = decibels(PEAK, sure_mse) if sure_mse > 0 else None
         yield Trial.scored(clean, noisy, denoised, sure_psnr=sure_psnr)

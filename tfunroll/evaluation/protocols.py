@@ -10,6 +10,8 @@ PROTOCOLS: dict[str, dict[str, Any]] = {
     "speech": {"sigma": 1e-4},
 }
 """The default settings of each task's trials."""
+OPTIONAL = {"denoise": {"iterations"}}
+"""The settings that have no default."""
 
 _PHRASES = {
     "kernel": "{}",
@@ -18,6 +20,7 @@ _PHRASES = {
     "factor": "x{}",
     "downsampling": "{}",
     "sigma": "σ = {:.3g}",
+    "iterations": "stopped after iteration {}",
 }
 
 

@@ -1,7 +1,7 @@
 """Reading and writing files. Nothing here imports TensorFlow."""
 
 from tfunroll.io.atomic import atomic_path
-from tfunroll.io.images import check_writable, list_images, read_image, write_image
+from tfunroll.io.images import check_writable, list_images, read_image, read_pages, write_image
 from tfunroll.io.picture import MAX_PIXELS, Picture
 
 __all__ = [
@@ -11,5 +11,6 @@ __all__ = [
     "check_writable",
     "list_images",
     "read_image",
+    "read_pages",
     "write_image",
 ]

@@ -18,8 +18,8 @@ from tfunroll.io.reporting import one_line_errors
 
 @dataclass(frozen=True)
 class _Format:
-    read: Callable[[Path], Picture]
-    write: Callable[[Path, Picture], None]
+    read: Callable[[Path], list[Picture]]
+    write: Callable[..., None]
     modes: tuple[str, ...]
     dtypes: tuple[str, ...] | None = None
     longest_side: float = math.inf
@@ -43,28 +43,40 @@ IMAGE_SUFFIXES = tuple(_FORMATS)
 
 def read_image(path: str | os.PathLike[str]) -> Picture:
     """Read an image file, upright and in its own type and units, or raise InputError."""
+    first, *others = read_pages(path)
+    if others:
+        raise InputError(f"Cannot read {path} as one picture: it holds unlike pages")
+    return first
+
+
+def read_pages(path: str | os.PathLike[str]) -> list[Picture]:
+    """As `read_image`, but a TIFF whose pages differ in size or type gives a picture for each."""
     path = Path(path)
     with one_line_errors(f"Cannot read {path}", "it is damaged, truncated or unsupported"):
         check_file(path)
-        picture = _format_of(path).read(path)
-        _check_values(picture)
-    return picture
+        pages = _format_of(path).read(path)
+        for page in pages:
+            _check_values(page)
+    return pages
 
 
-def write_image(path: str | os.PathLike[str], picture: Picture) -> None:
+def write_image(path: str | os.PathLike[str], picture: Picture, *more_pages: Picture) -> None:
     """Write a picture atomically in the format of the extension, or raise InputError."""
-    check_writable(path, picture)
+    check_writable(path, picture, *more_pages)
     with one_line_errors(f"Cannot write {path}"), atomic_path(path) as draft:
-        _format_of(draft).write(draft, picture)
+        _format_of(draft).write(draft, picture, *more_pages)
 
 
-def check_writable(path: str | os.PathLike[str], picture: Picture) -> None:
+def check_writable(path: str | os.PathLike[str], picture: Picture, *more_pages: Picture) -> None:
     """Raise the InputError with which `write_image` would refuse, without writing anything."""
     path = Path(path)
     with one_line_errors(f"Cannot write {path}"):
         check_destination(path)
-        _check_shapes(picture)
-        _check_values(picture)
+        for page in (picture, *more_pages):
+            _check_shapes(page)
+            _check_values(page)
+        if more_pages and _format_of(path) is not _TIFF:
+            raise InputError(f"{path.suffix} cannot hold {1 + len(more_pages)} pages; use .tif")
         if loss := _loss(_format_of(path), picture):
             better = ".tif" if _loss(_FORMATS[".png"], picture) else ".png"
             raise InputError(f"{path.suffix} cannot hold {loss}; use {better}")

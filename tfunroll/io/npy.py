@@ -8,7 +8,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.picture import Layout, Picture, check_size, split_alpha
 
 
-def read(path: Path) -> Picture:
+def read(path: Path) -> list[Picture]:
     # Mapping the file gives the shape before any data is read, and can never unpickle.
     mapped = np.lib.format.open_memmap(path, mode="r")
     shape = mapped.shape
@@ -22,7 +22,7 @@ def read(path: Path) -> Picture:
     layout = Layout("YXC"[: len(shape)], shape, colour_axis=2 if shape[2:] > (2,) else None)
     pixels, alpha = split_alpha(layout.to_planes(np.array(array)), has_alpha=shape[2:] == (4,))
     interleaved = {"planarconfig": "contig"} if shape[2:] > (1,) else {}
-    return Picture(pixels, alpha, layout=layout, tiff_options=interleaved)
+    return [Picture(pixels, alpha, layout=layout, tiff_options=interleaved)]
 
 
 def keeps_layout(picture: Picture) -> bool:

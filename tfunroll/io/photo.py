@@ -16,7 +16,7 @@ _EXIF_PREFIX = b"Exif\0\0"
 _PNG_HEADER_BYTES = 33
 
 
-def read(path: Path) -> Picture:
+def read(path: Path) -> list[Picture]:
     with Image.open(path, formats=["JPEG", "PNG", "BMP", "WEBP"]) as image:
         # The further frames of a phone's JPEG (MPO) are previews, depth maps and gain maps.
         if image.format != "MPO" and (frames := getattr(image, "n_frames", 1)) > 1:
@@ -33,7 +33,7 @@ def read(path: Path) -> Picture:
     pixels, alpha = split_alpha(samples, has_alpha=mode != "CMYK" and samples.shape[-1] in (2, 4))
     x, y = map(float, info.get("dpi", (0, 0)))
     dpi = (y, x) if swaps_sides(orientation) else (x, y)
-    return Picture(
+    picture = Picture(
         pixels,
         alpha,
         icc_profile=info.get("icc_profile"),
@@ -41,6 +41,7 @@ def read(path: Path) -> Picture:
         dpi=dpi if x > 0 and y > 0 else None,
         png_chunks=_colour_chunks(info),
     )
+    return [picture]
 
 
 def write(path: Path, picture: Picture) -> None:

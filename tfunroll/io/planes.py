@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_image
+from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_pages
 from tfunroll.io.picture import MAX_PIXELS
 from tfunroll.types import Array
 
@@ -81,7 +81,7 @@ def varying_parts(plane: Array) -> list[slice]:
 
 def read_planes(source: Source) -> list[Array]:
     if isinstance(source, Path):
-        return split_planes(read_image(source).pixels)
+        return [plane for page in read_pages(source) for plane in split_planes(page.pixels)]
     check_pixels(source)
     return split_planes(as_stack(source))
 
@@ -126,10 +126,13 @@ def centre_crop(plane: Array, side: int) -> Array:
     return plane[top : top + side, left : left + side]
 
 
+def distinct_channels(plane: Array) -> Array:
+    """With grey that was saved as RGB back in one channel: its noise is a single draw."""
+    return plane[..., :1] if (plane[..., 1:] == plane[..., :1]).all() else plane
+
+
 def as_float(plane: Array) -> Array:
-    """float32, with grey that was saved as RGB back in one channel: its noise is a single draw."""
-    grey = (plane[..., 1:] == plane[..., :1]).all()
-    return (plane[..., :1] if grey else plane).astype(np.float32)
+    return distinct_channels(plane).astype(np.float32)
 
 
 def fingerprint(plane: Array) -> str:

@@ -1,7 +1,9 @@
 """Grids of numbers saved as text, by NumPy, MATLAB, ImageJ or a spreadsheet."""
 
 import csv
+import itertools
 import re
+import unicodedata
 from pathlib import Path
 
 import charset_normalizer
@@ -11,16 +13,25 @@ from tfunroll.errors import InputError
 from tfunroll.types import Array
 
 TABLE_SUFFIXES = (".txt", ".csv", ".tsv", ".dat")
+TRUTH = {"true": "1", "false": "0"}
+COMMENT = re.compile(r"#(?=[\sa-z#]|$).*")
+"""A spreadsheet's errors, such as #DIV/0! and #N/A, are cells and not comments."""
+TITLE = re.compile(r'sep=.|"?(?!(true|false|nan|inf)\b)[^\W\d][^;\t,]*[;\t,]*|[;\t,]*', re.I)
 
 
 def read_table(path: Path) -> Array:
     """Cells are split at semicolons, tabs, commas or spaces: the first of these that occurs.
 
-    Beside semicolons or tabs, a comma is a decimal mark. Blank lines and # comments are skipped.
+    Beside semicolons or tabs, a comma is a decimal mark. Blank lines, # comments and titles are
+    skipped. Headers are not, since a column may be labels.
     """
     text = str(charset_normalizer.from_path(path).best() or "")
-    lines = [line.partition("#")[0].strip(" ") for line in text.splitlines()]
-    delimiter = next((mark for mark in ";\t," if any(mark in line for line in lines)), " ")
+    text = unicodedata.normalize("NFKC", text)
+    lines = [COMMENT.sub("", line).strip(" ") for line in text.splitlines()]
+    body = list(itertools.dropwhile(TITLE.fullmatch, lines))
+    delimiter = next((mark for mark in ";\t," if any(mark in line for line in body)), " ")
+    if delimiter != " ":  # Between spaces, a title cannot be told from a header.
+        lines = [""] * (len(lines) - len(body)) + body
     _check_commas(lines, delimiter)
     rows: list[list[float]] = []
     for number, cells in enumerate(
@@ -58,8 +69,9 @@ def _check_unlabelled(table: Array) -> None:
 
 
 def _number(cell: str, line: int) -> float:
+    text = TRUTH.get(cell.strip().lower(), cell.strip()).replace(",", ".").replace("−", "-")
     try:
-        return float(cell.replace(",", ".").replace("−", "-"))
+        return float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     except ValueError:
         raise InputError(
             f"line {line} has {cell[:20]!r} in place of a number; save the numbers alone"

@@ -12,59 +12,77 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 from tfunroll.errors import InputError
 from tfunroll.io.picture import Layout, Picture, check_size, split_alpha, swaps_sides, turn_upright
 
+CLASSIC_BYTES = 2**32 - 2**25
+"""What a TIFF holds without 64-bit offsets, which not every program reads."""
 _CHANNELS = {"MINISWHITE": 1, "MINISBLACK": 1, "PALETTE": 1, "RGB": 3, "SEPARATED": 4}
 _UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 # tifffile derives these from the array that it is given.
 _DERIVED_KEYS = {"shape", "truncated", "ImageJ", "images", "channels", "slices", "frames"}
 
 
-def read(path: Path) -> Picture:
+def read(path: Path) -> list[Picture]:
+    """One picture, or if the pages are unlike, one for each."""
     # Without is_uniform=False, tifffile takes a few pages as proof that all of them are alike.
     with tifffile.TiffFile(path, is_uniform=False, is_mmstack=False) as file:
-        parts = _alike_series(file)
-        series, page = parts[0], parts[0].keyframe
-        photometric = _photometric(page)
-        has_alpha = _has_alpha(page, _CHANNELS[photometric])
-        # In a microscope's file a palette only tints the display; the values are measurements.
-        indexed = photometric == "PALETTE" and series.kind not in ("imagej", "ome")
-        if indexed and has_alpha:
-            raise InputError("a TIFF palette with alpha is not supported; save it as RGBA")
-        check_size((len(parts), *series.shape, 3 if indexed else 1))
-        arrays = [_decode(part, indexed) for part in parts]
-        array = arrays[0] if len(arrays) == 1 else np.stack(arrays)
-        axes = "I" * (len(arrays) > 1) + series.axes + "S" * indexed
-        colour = indexed or has_alpha or _CHANNELS[photometric] > 1
-        if "Y" not in axes or "X" not in axes or (colour and not {"S", "C"} & set(axes)):
-            raise InputError(f"its axes, {axes}, do not describe an image")
-        colour_axis = axes.rindex("S" if "S" in axes else "C") if colour else None
-        layout = Layout(axes, array.shape, colour_axis)
-        orientation = page.tags.valueof("Orientation", 1)
-        pixels, alpha = split_alpha(turn_upright(layout.to_planes(array), orientation), has_alpha)
-
-        options = _dialect_options(file, series)
-        if page.samplesperpixel > 1:
-            options |= {"planarconfig": page.planarconfig, "extrasamples": page.extrasamples}
-        if photometric == "PALETTE" and not indexed:
-            options["colormap"] = page.colormap
-        x, y = page.resolution[::-1] if swaps_sides(orientation) else page.resolution
-        dpi = None
-        if "XResolution" in page.tags and x > 0 and y > 0:
-            options |= {"resolution": (x, y), "resolutionunit": page.resolutionunit}
-            if scale := _UNITS_PER_INCH.get(RESUNIT(page.resolutionunit)):
-                dpi = x * scale, y * scale
-        return Picture(
-            pixels,
-            alpha,
-            icc_profile=page.iccprofile,
-            dpi=dpi,
-            min_is_white=photometric == "MINISWHITE",
-            premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
-            layout=layout,
-            tiff_options=options,
-        )
+        groups = _groups(file)
+        check_size((sum(part.size for parts in groups for part in parts),))
+        return [_picture(file, parts) for parts in groups]
 
 
-def write(path: Path, picture: Picture) -> None:
+def write(path: Path, *pictures: Picture) -> None:
+    forms = [_stored(picture) for picture in pictures]
+    imagej = forms[0][1].pop("imagej", False)
+    large = sum(array.nbytes for array, _ in forms) > CLASSIC_BYTES
+    with tifffile.TiffWriter(path, bigtiff=large and not imagej, imagej=imagej, ome=False) as file:
+        for array, options in forms:
+            file.write(array, **options)
+
+
+def _picture(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries]) -> Picture:
+    series, page = parts[0], parts[0].keyframe
+    photometric = _photometric(page)
+    has_alpha = _has_alpha(page, _CHANNELS[photometric])
+    # In a microscope's file a palette only tints the display; the values are measurements.
+    indexed = photometric == "PALETTE" and series.kind not in ("imagej", "ome")
+    if indexed and has_alpha:
+        raise InputError("a TIFF palette with alpha is not supported; save it as RGBA")
+    check_size((len(parts), *series.shape, 3 if indexed else 1))
+    arrays = [_decode(part, indexed) for part in parts]
+    array = arrays[0] if len(arrays) == 1 else np.stack(arrays)
+    axes = "I" * (len(arrays) > 1) + series.axes + "S" * indexed
+    colour = indexed or has_alpha or _CHANNELS[photometric] > 1
+    if "Y" not in axes or "X" not in axes or (colour and not {"S", "C"} & set(axes)):
+        raise InputError(f"its axes, {axes}, do not describe an image")
+    colour_axis = axes.rindex("S" if "S" in axes else "C") if colour else None
+    layout = Layout(axes, array.shape, colour_axis)
+    orientation = page.tags.valueof("Orientation", 1)
+    pixels, alpha = split_alpha(turn_upright(layout.to_planes(array), orientation), has_alpha)
+
+    options = _dialect_options(file, series)
+    if page.samplesperpixel > 1:
+        options |= {"planarconfig": page.planarconfig, "extrasamples": page.extrasamples}
+    if photometric == "PALETTE" and not indexed:
+        options["colormap"] = page.colormap
+    x, y = page.resolution[::-1] if swaps_sides(orientation) else page.resolution
+    dpi = None
+    if "XResolution" in page.tags and x > 0 and y > 0:
+        options |= {"resolution": (x, y), "resolutionunit": page.resolutionunit}
+        if scale := _UNITS_PER_INCH.get(RESUNIT(page.resolutionunit)):
+            dpi = x * scale, y * scale
+    return Picture(
+        pixels,
+        alpha,
+        icc_profile=page.iccprofile,
+        dpi=dpi,
+        min_is_white=photometric == "MINISWHITE",
+        premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
+        layout=layout,
+        tiff_options=options,
+    )
+
+
+def _stored(picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
+    """The array in the file's layout, and tifffile's options for it."""
     samples, channels = picture.samples, picture.pixels.shape[-1]
     grey = "miniswhite" if picture.min_is_white else "minisblack"
     options: dict[str, Any] = {"photometric": {1: grey, 3: "rgb", 4: "separated"}[channels]}
@@ -89,11 +107,11 @@ def write(path: Path, picture: Picture) -> None:
         options |= {"description": _update_ome(ome_xml, samples), "metadata": None}
     else:
         options["metadata"] = options.get("metadata", {}) | {"axes": axes}
-    tifffile.imwrite(path, array, iccprofile=picture.icc_profile, ome=False, **options)
+    return array, options | {"iccprofile": picture.icc_profile}
 
 
-def _alike_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
-    """The full-resolution series, if they make one array. Thumbnails and pyramids are left out."""
+def _groups(file: tifffile.TiffFile) -> list[list[tifffile.TiffPageSeries]]:
+    """The series that make up each picture. Thumbnails and pyramids are left out."""
     levels = [level for series in file.series for level in series.levels]
     parts = [level for level in levels if not level.keyframe.is_reduced] or levels
     if not parts:
@@ -103,9 +121,12 @@ def _alike_series(file: tifffile.TiffFile) -> list[tifffile.TiffPageSeries]:
     forms = {(part.shape, part.axes, part.dtype, part.keyframe.photometric) for part in parts}
     # Pages that were appended one by one each come as a series.
     appended = all(p.kind == "shaped" or (p.kind == "generic" and len(p) == 1) for p in parts)
-    if len(forms) > 1 or (len(parts) > 1 and not appended):
-        raise InputError("it holds unlike pages or several series; save each as its own file")
-    return parts
+    if len(parts) == 1 or (len(forms) == 1 and appended):
+        return [parts]
+    if any(part.kind not in ("shaped", "generic") for part in parts):
+        raise InputError("it holds several series; save each as its own file")
+    pages = (page.aspage() for page in file.pages)
+    return [[tifffile.TiffPageSeries([page])] for page in pages if not page.is_reduced]
 
 
 def _photometric(page: tifffile.TiffPage) -> str:

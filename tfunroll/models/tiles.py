@@ -1,7 +1,10 @@
 """Cutting a plane into overlapping tiles, so that memory does not grow with the picture."""
 
+import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,41 +14,81 @@ from tfunroll.types import Array, Tensor
 TILE = 768
 
 
-def in_tiles(
-    run: Callable[[Array], Sequence[Tensor]], plane: Array, radius: int, tile: int = TILE
-) -> list[Array]:
-    """`run(plane)` in bounded memory, for a function that sees `radius` pixels far.
+class _Span(NamedTuple):
+    """Along one side: what a tile writes, what it reads, and which of that it keeps."""
 
-    Each of its results has the size of its input, or a multiple of that.
-    """
-    wholes: dict[int, Array] = {}
-    for rows, read_rows, kept_rows in _spans(plane.shape[0], tile, radius):
-        for columns, read_columns, kept_columns in _spans(plane.shape[1], tile, radius):
-            read = plane[read_rows, read_columns]
-            for index, piece in enumerate(map(np.asarray, run(read))):
-                zoom = len(piece) // len(read)
-                if index not in wholes:
-                    wholes[index] = np.empty(np.multiply(plane.shape, (zoom, zoom, 1)), np.float32)
-                kept = piece[_zoomed(zoom, kept_rows, kept_columns)]
-                wholes[index][_zoomed(zoom, rows, columns)] = kept
-    return list(wholes.values())
+    written: slice
+    read: slice
+    kept: slice
+
+
+@dataclass(frozen=True)
+class Tiling:
+    """For a function that sees `radius` pixels far. With None it gets any array in one piece."""
+
+    radius: int | None = None
+    side: int = TILE
+    wraps: bool = False
+    """Whether tiles at a border see the opposite one."""
+
+    def apply(
+        self, function: Callable[..., Sequence[Tensor]], *planes: Array, summed: int = 0
+    ) -> list[Any]:
+        """`function(*planes)`, which is given float32. The last `summed` results are only added up.
+
+        Each result has the size of the planes, or a multiple of that.
+        """
+        if self.radius is None:
+            outputs = list(map(np.array, function(*map(_as_float32, planes))))
+            return [_total(x) if at >= len(outputs) - summed else x for at, x in enumerate(outputs)]
+        results: dict[int, Any] = {}
+        height, width, _ = planes[0].shape
+        for rows, columns in itertools.product(self._spans(height), self._spans(width)):
+            pieces = [self._piece(plane, rows.read, columns.read) for plane in planes]
+            outputs = list(map(np.asarray, function(*pieces)))
+            for at, output in enumerate(outputs):
+                zoom = len(output) // len(pieces[0])
+                kept = output[_zoomed(zoom, rows.kept, columns.kept)]
+                if at >= len(outputs) - summed:
+                    results[at] = results.get(at, 0.0) + _total(kept)
+                    continue
+                if at not in results:
+                    results[at] = np.empty((zoom * height, zoom * width, kept.shape[-1]), "float32")
+                results[at][_zoomed(zoom, rows.written, columns.written)] = kept
+        return list(results.values())
+
+    def _spans(self, length: int) -> Iterator[_Span]:
+        """Tiles start on the network's grid and read as far as it sees, so agree to rounding."""
+        margin = GRID * math.ceil((self.radius or 0) / GRID)
+        # Whatever one tile reads is itself one tile.
+        count = 1 if length <= self.side + 2 * margin else math.ceil(length / self.side)
+        step = GRID * math.ceil(length / count / GRID)
+        for start in range(0, length, step):
+            stop = min(start + step, length)
+            first = start - margin if self.wraps else max(start - margin, 0)
+            kept = slice(start - first, stop - first)
+            yield _Span(slice(start, stop), slice(first, stop + margin), kept)
+
+    def _piece(self, plane: Array, rows: slice, columns: slice) -> Array:
+        if not self.wraps:
+            return _as_float32(plane[rows, columns])
+        strip = plane.take(np.r_[rows], axis=0, mode="wrap")
+        return _as_float32(strip.take(np.r_[columns], axis=1, mode="wrap"))
+
+
+def strips(values: Array) -> list[slice]:
+    """Runs of rows, for arithmetic whose temporaries would otherwise be as large as the picture."""
+    rows = math.ceil(TILE**2 * len(values) / values.size)
+    return [slice(start, start + rows) for start in range(0, len(values), rows)]
+
+
+def _as_float32(values: Array) -> Array:
+    return np.asarray(values, np.float32)
+
+
+def _total(values: Array) -> float:
+    return float(values.sum(dtype=np.float64))
 
 
 def _zoomed(zoom: int, *spans: slice) -> tuple[slice, ...]:
     return tuple(slice(span.start * zoom, span.stop * zoom) for span in spans)
-
-
-def _spans(length: int, tile: int, radius: int) -> list[tuple[slice, slice, slice]]:
-    """For each tile along one side: what it writes, what it reads, and which of that it keeps.
-
-    Tiles start on the network's grid and read as far as it sees, so they agree to rounding.
-    """
-    margin = GRID * math.ceil(radius / GRID)
-    count = max(1, math.ceil((length - 2 * margin) / tile))
-    step = GRID * math.ceil(length / count / GRID)
-    spans = []
-    for start in range(0, length, step):
-        first = max(start - margin, 0)
-        kept = slice(start - first, start - first + step)
-        spans.append((slice(start, start + step), slice(first, start + step + margin), kept))
-    return spans

@@ -71,10 +71,6 @@ class UnrolledNetwork(keras.Model):
         measurement, sigma = inputs["measurement"], inputs["sigma"]
         return self.unroll(measurement, sigma, operator, inputs.get("contrast"), training)[-1]
 
-    def denoise_unit_noise(self, plane: Tensor) -> Tensor:
-        """Denoise one (height, width, channels) plane whose σ is 1."""
-        return self.unroll(plane[None], [1.0])[-1][0]
-
     def unroll(
         self,
         measurement: Tensor,
@@ -83,12 +79,13 @@ class UnrolledNetwork(keras.Model):
         contrast: Tensor = None,
         training: bool = False,
         proxes: Sequence[Prox] | None = None,
+        iterations: int | None = None,
     ) -> list[Tensor]:
         """The estimate after each iteration. Without an operator, this denoises.
 
         `sigma` and `contrast` have one value per image. The contrast is `contrast_of` the first
         estimate; give it for a patch or a tile, so that it is that of the whole picture.
-        `proxes` are compiled stand-ins for the network's own.
+        `proxes` are compiled stand-ins for the network's own, and `iterations` stops it early.
         """
         measurement = ops.convert_to_tensor(measurement, "float32")
         estimate = operator.start(measurement) if operator else measurement
@@ -101,7 +98,7 @@ class UnrolledNetwork(keras.Model):
         estimate, contrast, memory, estimates = estimate / unit, contrast / sigma, None, []
 
         blocks: Sequence[Any] = proxes or self.proxes
-        for iteration, step in enumerate(self.steps):
+        for iteration, step in enumerate(self.steps[:iterations]):
             visit, index = divmod(iteration, len(blocks))
             prox = partial(blocks[index], iteration=visit, training=training)
             stepped = step(

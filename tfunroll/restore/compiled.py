@@ -1,4 +1,4 @@
-"""Inverting an operator with TensorFlow graphs of the loop's parts.
+"""Running a network with TensorFlow graphs of the loop's parts.
 
 A graph of the whole loop would take as many times longer to trace as it has iterations. Each part
 is traced once per channel count, whatever the sizes.
@@ -22,7 +22,8 @@ def invert(
     network: UnrolledNetwork, operator: Operator, sigma: Tensor, contrast: Tensor, y: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The image behind one measurement, and the measurement that it predicts: x and Φx."""
-    estimate = network.unroll(y[None], sigma, operator, contrast, proxes=_proxes(network))[-1]
+    proxes = compiled_proxes(network)
+    estimate = network.unroll(y[None], sigma, operator, contrast, proxes=proxes)[-1]
     return operator.visible(estimate)[0], operator.forward(estimate)[0]
 
 
@@ -30,7 +31,7 @@ def inverter(
     network: Network, operator: Operator, plane: Array, sigma: float, **description: Tensor
 ) -> Callable[[Array], Sequence[Tensor]]:
     """`invert`, for tiles of `plane`. A server is sent the `description` of the operator."""
-    contrast = contrast_of(plane[None])[0]
+    contrast = contrast_of(plane[None].astype("float32"))[0]
     if isinstance(network, Served):
         inputs = description | {"sigma": sigma, "contrast": contrast}
         return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)
@@ -74,7 +75,7 @@ def _method(make: Callable[..., Operator], name: str, count: int) -> Callable[..
 
 
 @functools.lru_cache(maxsize=4)
-def _proxes(network: UnrolledNetwork) -> list[Prox]:
+def compiled_proxes(network: UnrolledNetwork) -> list[Prox]:
     # The paper's block is a few wide convolutions, which a graph would not speed up.
     return [_prox(prox) if isinstance(prox, ShrinkageProx) else prox for prox in network.proxes]
 

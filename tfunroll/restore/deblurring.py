@@ -1,6 +1,5 @@
 """`tfunroll.deblur`"""
 
-from collections.abc import Callable
 from typing import Literal
 
 import numpy as np
@@ -9,11 +8,11 @@ from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.served import Served
-from tfunroll.models.tiles import TILE, in_tiles
+from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import CompiledOperator, inverter
-from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_blur
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
@@ -63,24 +62,13 @@ def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = 
     # A blur couples every pixel, but a tile's open border is forgotten within about this far.
     reach = 40 + max(kernel.shape)
 
-    def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
+    def solver(plane: Array, sigma: float) -> Solver:
         # A server has the open operator only, which a wrapped margin makes circular.
         fits = plane[..., 0].size <= 2 * tile**2 and not isinstance(network, Served)
         whole = boundary == "circular" and fits
         operator = CompiledOperator(CircularBlur if whole else quick_open_blur, kernel)
-        run = inverter(network, operator, plane, sigma, kernel=kernel)
-
-        def solve(values: Array) -> list[Array]:
-            if whole:
-                return list(map(np.array, run(values)))
-            if boundary == "open":
-                return in_tiles(run, values, reach, tile)
-            wrapped = np.pad(values, [(reach, reach), (reach, reach), (0, 0)], "wrap")
-            return [
-                each[reach:-reach, reach:-reach] for each in in_tiles(run, wrapped, reach, tile)
-            ]
-
-        return solve
+        tiling = Tiling() if whole else Tiling(reach, tile, wraps=boundary == "circular")
+        return Solver(inverter(network, operator, plane, sigma, kernel=kernel), tiling)
 
     return Inversion(lambda plane: noise_after_blur(plane, kernel), solver)
 

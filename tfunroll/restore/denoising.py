@@ -1,18 +1,20 @@
 """`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
 
 from dataclasses import dataclass
-from typing import get_args
+from functools import partial
+from typing import Self, get_args
 
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_float, check_pixels, check_sigma, fingerprint
+from tfunroll.io.planes import check_pixels, check_sigma, distinct_channels, fingerprint
 from tfunroll.models.folder import Model, Network, cached_model, model_for
+from tfunroll.models.tiles import strips
 from tfunroll.restore.arrays import in_type, plane_views
 from tfunroll.restore.result import Result, overall_sigma
-from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.restore.unit_denoiser import unit_denoiser
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
-from tfunroll.risk.noise import Noise
+from tfunroll.risk.noise import Noise, UnitDenoiser
 from tfunroll.risk.noise_estimation import Kind, estimate_noise, white_noise
 from tfunroll.risk.plane import Subject, assess, squared_distance
 from tfunroll.risk.report import (
@@ -34,6 +36,7 @@ def denoise(
     model: Model = None,
     *,
     noise: Kind = "auto",
+    iterations: int | None = None,
     peak: float | None = None,
     channel_axis: int | None = None,
     stack_axis: int | None = None,
@@ -42,8 +45,9 @@ def denoise(
 
     `sigma` is the standard deviation of white noise, in the image's units. Without it the noise is
     estimated plane by plane, and so is its kind unless `noise` names it. `model` is a shipped
-    name, a model folder or a loaded model. `peak` is the white of PSNR, by default the integer
-    type's maximum, or 1 for floats. `channel_axis` and `stack_axis` describe other layouts.
+    name, a model folder or a loaded model; fewer `iterations` than it has are quicker. `peak` is
+    the white of PSNR, by default the integer type's maximum, or 1 for floats. `channel_axis` and
+    `stack_axis` describe other layouts.
 
     >>> noisy = np.random.default_rng(0).normal(100, 10, (200, 300))
     >>> result = denoise(noisy)
@@ -65,17 +69,16 @@ def denoise(
     stored_planes = views(image)
     network = model_for("denoise", model)
     total_sigma = with_rounding(sigma, image)
-    planes = [_Plane.denoise(stored, total_sigma, noise, network) for stored in stored_planes]
+    denoiser = unit_denoiser(network, iterations)
+    planes = [_Plane.denoise(stored, total_sigma, noise, denoiser) for stored in stored_planes]
     restored = image.copy()
     for plane, view in zip(planes, views(restored), strict=True):
         if plane.noise.sigma:
-            # Subtracting the noise keeps the digits of wide types that float32 drops.
-            removed = as_float(plane.stored) - plane.denoised
-            view[...] = in_type(plane.stored - removed, image.dtype)
+            plane.write(view)
 
     def assess_planes() -> Risk:
-        error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
         outcomes = [plane.assess(total_sigma, noise, network) for plane in planes]
+        error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
         rss = sum(plane.rss for plane in planes)
         return summarise(outcomes, error_map, views(error_map), rss, peak, rounding)
 
@@ -86,14 +89,25 @@ def denoise(
 @dataclass(frozen=True)
 class _Plane:
     stored: Array
+    noisy: Array
+    """The distinct channels of `stored`."""
     denoised: Array
     noise: Noise
+    denoiser: UnitDenoiser
 
     @classmethod
-    def denoise(cls, stored: Array, sigma: float | None, kind: Kind, network: Network) -> "_Plane":
-        noisy = as_float(stored)
+    def denoise(
+        cls, stored: Array, sigma: float | None, kind: Kind, denoiser: UnitDenoiser
+    ) -> Self:
+        noisy = distinct_channels(stored)
         noise = estimate_noise(noisy, kind) if sigma is None else white_noise(noisy, sigma)
-        return cls(stored, noise.remove(noisy, unit_denoiser(network)), noise)
+        return cls(stored, noisy, noise.remove(noisy, denoiser), noise, denoiser)
+
+    def write(self, target: Array) -> None:
+        for rows in strips(target):
+            # Subtracting the noise keeps the digits of wide types that float32 drops.
+            removed = self.noisy[rows].astype(np.float32) - self.denoised[rows]
+            target[rows] = in_type(self.stored[rows] - removed, target.dtype)
 
     @property
     def rss(self) -> float:
@@ -103,16 +117,14 @@ class _Plane:
         learned = network.card.data.get("noisy_pictures") if network.card else None
         if learned and fingerprint(self.stored) in learned:
             return Refusal("the model saw this picture's noise in training, which hides its error")
-        noisy = as_float(self.stored)
-        derivative = finite_difference(
-            lambda values: self.noise.remove(values, unit_denoiser(network)), noisy, self.denoised
-        )
         calibrated = network if network.card and network.card.calibration else None
 
         def reference() -> Reference:
             chosen = calibrated or cached_model(REFERENCE_MODEL)
             return Reference(unit_denoiser(chosen), calibration_of(chosen))
 
-        subject = Subject(noisy, self.denoised, derivative, bool(calibrated) and sigma is None)
-        found = self.noise if sigma is None else estimate_noise(noisy, kind)
+        is_reference = bool(calibrated) and sigma is None and not self.denoiser.stops_early
+        derivative = finite_difference(partial(self.noise.remove, denoiser=self.denoiser))
+        subject = Subject(self.noisy, self.denoised, derivative, self.denoiser.tiling, is_reference)
+        found = self.noise if sigma is None else estimate_noise(self.noisy, kind)
         return assess(subject, found, sigma, reference)

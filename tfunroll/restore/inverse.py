@@ -3,13 +3,30 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tfunroll.io.planes import as_float
+import numpy as np
+
+from tfunroll.io.planes import distinct_channels
+from tfunroll.models.tiles import Tiling
 from tfunroll.restore.arrays import in_type
 from tfunroll.restore.result import Result, overall_sigma
-from tfunroll.risk.measurement import assess_measurement, summarise_measurements
+from tfunroll.risk.measurement import MeasurementError, assess_measurement, summarise_measurements
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.report import Risk, with_rounding
-from tfunroll.types import Array
+from tfunroll.types import Array, Tensor
+
+
+@dataclass(frozen=True)
+class Solver:
+    """From a plane, or one near it, to x and Φx."""
+
+    run: Callable[[Array], Sequence[Tensor]]
+    tiling: Tiling
+
+    def __call__(self, plane: Array) -> list[Array]:
+        return self.tiling.apply(self.run, plane)
+
+    def predict(self, piece: Array) -> Array:
+        return np.asarray(self.run(piece)[1])
 
 
 @dataclass(frozen=True)
@@ -17,31 +34,36 @@ class Inversion:
     """How one kind of measurement is restored."""
 
     find_noise: Callable[[Array], WhiteNoise]
-    solver: Callable[[Array, float], Callable[[Array], Sequence[Array]]]
-    """For a plane and its σ, the function from that plane, or one near it, to x and Φx."""
-    to_float: Callable[[Array], Array] = as_float
+    solver: Callable[[Array, float], Solver]
+    """For a plane and its σ."""
+    measurement_of: Callable[[Array], Array] = distinct_channels
 
     def restore(
         self, planes: list[Array], views: list[Array], restored: Array, sigma: float | None
     ) -> Result:
         """Fill each view of `restored` from its plane."""
         total_sigma = with_rounding(sigma, restored)
-        noises, predictions = [], []
-        for stored, view in zip(planes, views, strict=True):
-            plane = self.to_float(stored)
-            noise = self.find_noise(plane) if total_sigma is None else WhiteNoise(total_sigma)
-            image, predicted = self.solver(plane, noise.sigma)(plane)
+        planes = list(map(self.measurement_of, planes))
+        noises, solvers, predictions = [], [], []
+        for plane, view in zip(planes, views, strict=True):
+            noises.append(self._noise(plane) if total_sigma is None else WhiteNoise(total_sigma))
+            solvers.append(self.solver(plane, noises[-1].sigma))
+            image, predicted = solvers[-1](plane)
             view[...] = in_type(image, restored.dtype)
-            noises.append(noise)
             predictions.append(predicted)
 
-        def assess() -> Risk:
-            outcomes = []
-            for stored, noise, predicted in zip(planes, noises, predictions, strict=True):
-                plane = self.to_float(stored)
-                found = noise if sigma is None else self.find_noise(plane)
-                solve = self.solver(plane, noise.sigma)
-                outcomes.append(assess_measurement(plane, predicted, solve, found, total_sigma))
-            return summarise_measurements(outcomes)
+        def assess(
+            plane: Array, noise: WhiteNoise, solver: Solver, predicted: Array
+        ) -> MeasurementError:
+            found = noise if sigma is None else self._noise(plane)
+            return assess_measurement(
+                plane, predicted, solver.predict, solver.tiling, found, total_sigma
+            )
 
-        return Result(restored, overall_sigma(sigma, tuple(noises)), tuple(noises), assess)
+        def risk() -> Risk:
+            return summarise_measurements(list(map(assess, planes, noises, solvers, predictions)))
+
+        return Result(restored, overall_sigma(sigma, tuple(noises)), tuple(noises), risk)
+
+    def _noise(self, plane: Array) -> WhiteNoise:
+        return self.find_noise(plane.astype(np.float32))

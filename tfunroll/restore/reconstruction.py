@@ -1,6 +1,6 @@
 """`tfunroll.reconstruct`"""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from keras import ops
@@ -9,13 +9,14 @@ from tfunroll.errors import InputError
 from tfunroll.io.planes import check_pixels, check_sigma
 from tfunroll.models.folder import Model, cached_model
 from tfunroll.models.served import Served
+from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Downsampling, Identity, Operator, check_adjoint
 from tfunroll.operators.base import LinearMap, as_operator
 from tfunroll.operators.blur import Blur
 from tfunroll.restore.compiled import invert
 from tfunroll.restore.denoising import denoise
-from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_blur, noise_after_shrinking
 from tfunroll.risk.noise import WhiteNoise
@@ -49,15 +50,15 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
         raise InputError("an MRI model restores images with two channels: real and imaginary")
     contrast = contrast_of(start)
 
-    def solver(_: Array, level: float) -> Callable[[Array], list[Array]]:
-        return lambda values: list(map(np.array, invert(network, phi, level, contrast, values)))
+    def solver(_: Array, level: float) -> Solver:
+        return Solver(partial(invert, network, phi, level, contrast), Tiling())
 
     def find_noise(values: Array) -> WhiteNoise:
         return _noise(values, phi, network, 255 if y.dtype == np.uint8 else float(np.ptp(start)))
 
     view = np.empty(phi.visible(start).shape[1:], y.dtype)
     restored = view[..., 0] if y.ndim == 2 and view.shape[-1] == 1 else view
-    inversion = Inversion(find_noise, solver, lambda values: values.astype(np.float32))
+    inversion = Inversion(find_noise, solver, np.asarray)
     return inversion.restore([measurement], [view], restored, sigma)
 
 

@@ -1,7 +1,5 @@
 """`tfunroll.upscale`"""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Literal
 
 import numpy as np
@@ -11,11 +9,11 @@ from tfunroll.io import MAX_PIXELS
 from tfunroll.io.enlarging import check_downsampling
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import Model, Network, model_for
-from tfunroll.models.tiles import TILE, in_tiles
+from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.operators import Downsampling
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import CompiledOperator, inverter
-from tfunroll.restore.inverse import Inversion
+from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_shrinking
 from tfunroll.types import Array
@@ -65,8 +63,8 @@ def upscale(
 def upscaling(network: Network, factor: int, method: Method, tile: int = TILE) -> Inversion:
     operator = CompiledOperator(Downsampling, factor, method == "box")
 
-    def solver(plane: Array, sigma: float) -> Callable[[Array], list[Array]]:
+    def solver(plane: Array, sigma: float) -> Solver:
         run = inverter(network, operator, plane, sigma, factor=factor, box=method == "box")
-        return partial(in_tiles, run, radius=REACH, tile=tile // factor)
+        return Solver(run, Tiling(REACH, tile // factor))
 
     return Inversion(noise_after_shrinking, solver)

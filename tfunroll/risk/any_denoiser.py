@@ -9,9 +9,9 @@ import tensorflow as tf
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import cached_model
-from tfunroll.models.tiles import in_tiles
+from tfunroll.models.tiles import Tiling
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of, read_identity
-from tfunroll.risk.noise import WhiteNoise
+from tfunroll.risk.noise import UnitDenoiser, WhiteNoise
 from tfunroll.risk.noise_estimation import estimate_noise
 from tfunroll.risk.plane import SURE, Subject, assess, squared_distance
 from tfunroll.risk.probes import pull_back
@@ -53,7 +53,7 @@ def estimate(
             raise InputError(f"the denoiser must return finite values of shape {noisy.shape}")
         return result.reshape(plane.shape)
 
-    def through_tape(direction: Array) -> Array:
+    def through_tape(plane: Array, _: Array, direction: Array) -> Array:
         _, (response,) = pull_back(
             denoiser, plane.reshape(noisy.shape), [direction.reshape(noisy.shape)]
         )
@@ -61,9 +61,9 @@ def estimate(
 
     as_input = np.asarray if black_box else tf.constant
     denoised, found = denoise(plane), estimate_noise(plane)
-    derivative = finite_difference(denoise, plane, denoised, step) if black_box else through_tape
+    derivative = finite_difference(denoise, step) if black_box else through_tape
     sigma = with_rounding(sigma, noisy)
-    outcome = assess(Subject(plane, denoised, derivative), found, sigma, _reference)
+    outcome = assess(Subject(plane, denoised, derivative, Tiling()), found, sigma, _reference)
     if isinstance(outcome, Estimate) and outcome.method == SURE:
         outcome = replace(outcome, squared_error=_local_error(plane, denoised, outcome.sigma))
     error_map = np.zeros(noisy.shape, np.float32)
@@ -76,14 +76,14 @@ def _local_error(plane: Array, denoised: Array, sigma: float) -> Array:
 
     A poor denoiser's own Jacobian does not show where it errs: a blur's is the same everywhere.
     """
-    reading = read_identity(plane, WhiteNoise(sigma), _reference().unit_denoiser)
-    return reading.sensitivity.local_variance + smooth(np.square(denoised - reading.denoised))
+    reading = read_identity(plane, WhiteNoise(sigma), _reference().denoiser)
+    return reading.local_variance + smooth(np.square(denoised - reading.denoised))
 
 
 def _reference() -> Reference:
     network = cached_model(REFERENCE_MODEL)
 
-    def tiled(plane: Array) -> Array:
-        return in_tiles(lambda piece: [network.denoise_unit_noise(piece)], plane, network.radius)[0]
+    def run(plane: Array) -> Array:
+        return np.asarray(network.unroll(plane[None], [1.0])[-1][0])
 
-    return Reference(tiled, calibration_of(network))
+    return Reference(UnitDenoiser(run, Tiling(network.radius)), calibration_of(network))

@@ -6,13 +6,14 @@ and the second the error, which unlike SURE moves little when σ is slightly off
 
 import math
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
 
 from tfunroll.models.folder import Network
-from tfunroll.risk.noise import Denoiser, Noise
-from tfunroll.risk.sensitivity import Sensitivity, finite_difference, sense
+from tfunroll.risk.noise import Noise, UnitDenoiser
+from tfunroll.risk.sensitivity import finite_difference, sense
 from tfunroll.types import Array, Tensor
 
 REFERENCE_MODEL = "denoise"
@@ -28,8 +29,14 @@ class Reading:
 
     noise: Noise
     denoised: Array
-    sensitivity: Sensitivity
-    intact: Array
+    local_variance: Array
+    dof: float
+    passed: float
+    """The energy of the noise that gets through."""
+    intact: float
+    """The share of the samples that have the full noise."""
+    intact_variance: float
+    """The sum of their posterior variances."""
     freedom: float
     """DOF per intact sample."""
     drift: float
@@ -37,7 +44,7 @@ class Reading:
 
     @property
     def features(self) -> Array:
-        return features_of(self.freedom, self.drift, self.noise.tilt, self.intact.mean()).numpy()
+        return features_of(self.freedom, self.drift, self.noise.tilt, self.intact).numpy()
 
 
 def features_of(freedom: Tensor, drift: Tensor, tilt: Tensor, intact: Tensor) -> Tensor:
@@ -63,9 +70,9 @@ class Calibration:
 
 @dataclass(frozen=True)
 class Reference:
-    """A denoiser of unit white noise that has been calibrated against ground truth."""
+    """A denoiser that has been calibrated against ground truth."""
 
-    unit_denoiser: Denoiser
+    denoiser: UnitDenoiser
     calibration: Calibration
 
 
@@ -77,26 +84,36 @@ def calibration_of(network: Network) -> Calibration:
 
 
 def read_identity(
-    plane: Array, noise: Noise, unit_denoiser: Denoiser, denoised: Array | None = None
+    plane: Array, noise: Noise, denoiser: UnitDenoiser, denoised: Array | None = None
 ) -> Reading:
     """Iterate σ² = RSS/(n − DOF) from `noise`. `denoised` is the first result, if known."""
-    intact = noise.intact(plane)
-    reading = _read(plane, noise, unit_denoiser, intact, denoised)
-    if abs(reading.drift - 1) > SETTLED:
-        return _read(plane, noise.scaled(reading.drift), unit_denoiser, intact, None)
-    return reading
+    reading = _read(plane, noise, 1, denoiser, denoised)
+    if abs((drift := reading.drift) - 1) <= SETTLED:
+        return reading
+    del reading  # Its maps are as large as the picture.
+    return _read(plane, noise, drift, denoiser, None)
 
 
 def _read(
-    plane: Array, noise: Noise, unit_denoiser: Denoiser, intact: Array, denoised: Array | None
+    plane: Array, found: Noise, factor: float, denoiser: UnitDenoiser, denoised: Array | None
 ) -> Reading:
-    def denoise(values: Array) -> Array:
-        return noise.remove(values, unit_denoiser)
+    noise = found.scaled(factor)
+    derivative = finite_difference(partial(noise.remove, denoiser=denoiser))
 
-    denoised = denoise(plane) if denoised is None else denoised
-    sensitivity = sense(finite_difference(denoise, plane, denoised), plane, denoised, noise)
-    counted = intact if intact.any() else sensitivity.probed
-    freedom = float(np.clip(sensitivity.diagonal[counted].mean(), 0.003, 0.97))
-    residual = noise.weigh(denoised - plane, denoised, -0.5)[counted]
-    drift = math.sqrt(np.mean(np.square(residual)) / (1 - freedom))
-    return Reading(noise, denoised, sensitivity, intact, freedom, drift)
+    def terms(noisy: Array, result: Array) -> list[Array]:
+        seen, intact = sense(derivative, noisy, result, noise), found.intact(noisy)
+        # Samples that are not intact count only if there are no others.
+        weights = intact + np.float32(1e-12) * seen.probed
+        residual = np.square(noise.weigh(result - noisy, result, -0.5))
+        sums = seen.diagonal, seen.passed, intact, intact * seen.covariance
+        return [seen.local_variance, *sums, weights, weights * seen.diagonal, weights * residual]
+
+    denoised = noise.remove(plane, denoiser) if denoised is None else denoised
+    local, dof, passed, intact, variance, *counted = denoiser.tiling.apply(
+        terms, plane, denoised, summed=7
+    )
+    weight, counted_dof, counted_rss = counted
+    freedom = float(np.clip(counted_dof / weight, 0.003, 0.97))
+    drift = math.sqrt(counted_rss / weight / (1 - freedom))
+    share = intact / plane.size
+    return Reading(noise, denoised, local, dof, passed, share, variance, freedom, drift)

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from tfunroll.models.tiles import Tiling
 from tfunroll.risk.measurement import (
     MeasurementError,
     assess_measurement,
@@ -46,7 +47,7 @@ def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: 
     """SURE. `measured` is (coils, samples, 2), and `predict` gives the result's k-space there."""
     unchecked = WhiteNoise(0, tolerance=math.inf)
     parts = assess_measurement(
-        measured, predict(measured), lambda y: (y, predict(y)), unchecked, sigma / math.sqrt(2)
+        measured, predict(measured), predict, Tiling(), unchecked, sigma / math.sqrt(2)
     )
     # Figures are per complex sample.
     dof = parts.dof and parts.dof / 2

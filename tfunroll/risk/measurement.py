@@ -4,11 +4,12 @@ What Φ removes leaves no trace in the measurement, so the error of the image it
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
+from tfunroll.models.tiles import Tiling
 from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.plane import IDENTITY, SURE, squared_distance
 from tfunroll.risk.report import Risk
@@ -34,7 +35,8 @@ class MeasurementError:
 def assess_measurement(
     measured: Array,
     predicted: Array,
-    solve: Callable[[Array], Sequence[Array]],
+    predict: Callable[[Array], Array],
+    tiling: Tiling,
     found: WhiteNoise,
     sigma: float | None,
 ) -> MeasurementError:
@@ -48,13 +50,15 @@ def assess_measurement(
     if not unchecked:
         if found.doubt:
             return MeasurementError(count, rss, reason=found.doubt)
-        if found.intact(measured).mean() < 0.98:
+        if found.shares(measured, tiling)[0] < 0.98:
             return MeasurementError(count, rss, reason="some pixels are clipped or blank")
     borne_out = sigma is not None and (unchecked or abs(sigma / found.sigma - 1) < found.tolerance)
     level = sigma if sigma and borne_out else found.sigma
 
-    derivative = finite_difference(lambda values: solve(values)[1], measured, predicted)
-    dof = sense(derivative, measured, predicted, WhiteNoise(level)).dof
+    def diagonal(piece: Array, result: Array) -> list[Array]:
+        return [sense(finite_difference(predict), piece, result, WhiteNoise(level)).diagonal]
+
+    (dof,) = tiling.apply(diagonal, measured, predicted, summed=1)
     sure, identity = rss + level**2 * (2 * dof - count), level**2 * dof
     # An estimated σ unsettles SURE, and hardly the identity; but only SURE notices a poor result.
     slack = 0 if borne_out else 2 * found.tolerance * count * level**2

@@ -9,11 +9,21 @@ from typing import ClassVar, Self
 import numpy as np
 import scipy.ndimage
 
+from tfunroll.models.tiles import Tiling
 from tfunroll.risk.clipping import REACH, undo_clipping
 from tfunroll.types import Array
 
 Denoiser = Callable[[Array], Array]
 """Maps a (height, width, channels) float32 plane to another."""
+
+
+@dataclass(frozen=True)
+class UnitDenoiser:
+    """Removes white noise whose σ is 1."""
+
+    run: Denoiser
+    tiling: Tiling
+    stops_early: bool = False
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,9 +64,22 @@ class Noise(ABC):
     def clipped(self) -> bool:
         return math.isfinite(self.low) or math.isfinite(self.high)
 
-    def remove(self, plane: Array, unit_denoiser: Denoiser) -> Array:
-        """Denoise with a denoiser of white noise whose σ is 1."""
-        return self.unwhiten(unit_denoiser(self.whiten(plane))) if self.sigma else plane
+    def remove(self, plane: Array, denoiser: UnitDenoiser) -> Array:
+        """The denoised plane, in float32."""
+
+        def denoise(piece: Array) -> list[Array]:
+            return [self.unwhiten(denoiser.run(self.whiten(piece))) if self.sigma else piece]
+
+        return denoiser.tiling.apply(denoise, plane)[0]
+
+    def shares(self, plane: Array, tiling: Tiling) -> tuple[float, float]:
+        """The shares of the samples that are `intact`, and that are clipped."""
+        intact, clipped = tiling.apply(
+            lambda piece: [self.intact(piece), (piece <= self.low) | (piece >= self.high)],
+            plane,
+            summed=2,
+        )
+        return intact / plane.size, clipped / plane.size
 
     def intact(self, plane: Array) -> Array:
         """Which samples have the full noise: those neither blank nor near a clipping bound."""
@@ -85,9 +108,7 @@ class WhiteNoise(Noise):
     def unwhiten(self, denoised: Array) -> Array:
         denoised = denoised * np.float32(self.sigma)
         if self.clipped:
-            # In strips, to keep the temporaries of a large picture small.
-            for strip in np.array_split(denoised, 1 + denoised.size // 2**21):
-                strip[:] = undo_clipping(strip, self.sigma, self.low, self.high)
+            return np.asarray(undo_clipping(denoised, self.sigma, self.low, self.high))
         return denoised
 
     def weigh(self, values: Array, estimate: Array, power: float) -> Array:

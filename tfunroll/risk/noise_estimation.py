@@ -31,12 +31,13 @@ AMBIGUOUS = "the noise is slightly correlated, or too faint to tell from the pic
 
 def white_noise(plane: Array, sigma: float) -> WhiteNoise:
     """White noise of a known level, with any clipping that the plane shows."""
-    low, high = map(float, clipping_bounds(plane))
+    low, high = map(float, clipping_bounds(np.asarray(plane, np.float32)))
     return WhiteNoise(sigma, low=low, high=high)
 
 
 def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
     """The noise of a (height, width, channels) plane: its kind, unless given, and its level."""
+    plane = np.asarray(plane, np.float32)
     blocks = cut_blocks(plane)
     white = white_noise(plane, float(white_sigma(blocks)))
     chosen = np.asarray(flattest(blocks))

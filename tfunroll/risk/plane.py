@@ -6,11 +6,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
+from tfunroll.models.tiles import Tiling, strips
 from tfunroll.risk.identity import DRIFTS, Reading, Reference, read_identity
 from tfunroll.risk.noise import Noise, WhiteNoise
 from tfunroll.risk.noise_estimation import AMBIGUOUS, TOO_SMALL
 from tfunroll.risk.report import Estimate, Refusal
-from tfunroll.risk.sensitivity import Derivative, sense, smooth
+from tfunroll.risk.sensitivity import Derivative, probes_for, sense, smooth
 from tfunroll.risk.whiteness import bears_out
 from tfunroll.types import Array, Tensor
 
@@ -24,6 +25,7 @@ class Subject:
     noisy: Array
     denoised: Array
     derivative: Derivative
+    tiling: Tiling
     is_reference: bool = False
     """Whether `denoised` is the reference's own result for the noise as first estimated."""
 
@@ -34,42 +36,45 @@ def assess(
     """`found` is the noise as estimated from the plane, and `sigma` what the user says it is."""
     if sigma == 0:
         return Refusal("σ is 0, so there is no noise to measure the error by")
-    remark = None if sigma is None else _objection(subject.noisy, found, sigma)
+    intact, clipped = found.shares(subject.noisy, subject.tiling)
+    remark = None if sigma is None else _objection(found, sigma, intact)
     if sigma is not None and remark is None:
         return sure(subject, sigma)
     if found.doubt:
         return Refusal(remark if remark and found.doubt == TOO_SMALL else found.doubt)
-    if np.mean((subject.noisy <= found.low) | (subject.noisy >= found.high)) > 0.4:
+    if clipped > 0.4:
         return Refusal("over 40% of the samples are clipped")
     outcome = _identity(subject, found, reference())
     return replace(outcome, remark=remark) if isinstance(outcome, Estimate) else outcome
 
 
-def _objection(noisy: Array, found: Noise, sigma: float) -> str | None:
+def _objection(found: Noise, sigma: float, intact: float) -> str | None:
     """Why SURE would mislead: it is off by a decibel for each 2% that σ is."""
     if found.kind != "white" or found.doubt not in (None, AMBIGUOUS, TOO_SMALL):
         return f"SURE needs white noise, and this is {found.description}"
     if not bears_out(sigma, found.sigma, found.tolerance, found.tilt):
         return f"SURE needs the true σ, and the picture shows {found.sigma:.3g}, not {sigma:.3g}"
-    if found.intact(noisy).mean() < 0.99:
+    if intact < 0.99:
         return "SURE needs noise in every pixel, and some are clipped or blank"
     return None
 
 
 def sure(subject: Subject, sigma: float) -> Estimate:
-    noisy, count, variance = subject.noisy, subject.noisy.size, sigma**2
-    sensitivity = sense(subject.derivative, noisy, subject.denoised, WhiteNoise(sigma))
-    rss, dof = squared_distance(subject.denoised, noisy), sensitivity.dof
-    relative_rss, squared_norm = np.array([rss, sensitivity.passed]) / variance
-    mse, scatter = map(
-        float, sure_moments(relative_rss, dof, squared_norm, count, sensitivity.probes)
-    )
+    def terms(noisy: Array, denoised: Array) -> list[Array]:
+        seen = sense(subject.derivative, noisy, denoised, WhiteNoise(sigma))
+        return [seen.local_variance, np.square(denoised - noisy), seen.diagonal, seen.passed]
+
+    plane, variance = subject.noisy, sigma**2
+    local, rss, dof, passed = subject.tiling.apply(terms, plane, subject.denoised, summed=3)
+    relative_rss, squared_norm = np.array([rss, passed]) / variance
+    moments = sure_moments(relative_rss, dof, squared_norm, plane.size, probes_for(plane))
+    mse, scatter = map(float, moments)
     return Estimate(
         SURE,
         mse=mse * variance,
         variance=scatter * variance**2,
         spread=0.0,
-        squared_error=sensitivity.local_variance,
+        squared_error=local,
         dof=dof,
         sigma=sigma,
     )
@@ -90,51 +95,53 @@ def sure_moments(
 
 def _identity(subject: Subject, found: Noise, reference: Reference) -> Estimate | Refusal:
     known = subject.denoised if subject.is_reference else None
-    reading = read_identity(subject.noisy, found, reference.unit_denoiser, known)
+    reading = read_identity(subject.noisy, found, reference.denoiser, known)
     sigma = reading.noise.sigma * reading.drift
     if not DRIFTS[0] < sigma / found.sigma < DRIFTS[1]:
         return Refusal("the noise does not behave like white or photon noise")
-    sensitivity, count = reading.sensitivity, subject.noisy.size
-    squared_error = sensitivity.local_variance * float(
-        reference.calibration.factor(reading.features)
-    )
+    squared_error, count = reading.local_variance, subject.noisy.size
+    squared_error *= float(reference.calibration.factor(reading.features))
     estimate = Estimate(
         IDENTITY if found.kind == "white" else f"{IDENTITY} for {found.description}",
         mse=float(squared_error.mean()),
         # The probe's scatter, and about twice that again for this one draw of the noise.
-        variance=(4 + 2 / sensitivity.probes) * sigma**2 * sensitivity.passed / count**2,
+        variance=(4 + 2 / probes_for(subject.noisy)) * sigma**2 * reading.passed / count**2,
         spread=float(reference.calibration.spread(reading.features)),
         squared_error=squared_error,
-        dof=sensitivity.dof,
+        dof=reading.dof,
         sigma=sigma,
     )
-    return estimate if reading.denoised is known else _transfer(estimate, reading, subject)
+    if not subject.is_reference:
+        return _transfer(estimate, reading, found, subject)
+    # The same network at the same σ or a nearby one: the gap is not worth a further pass.
+    gap = squared_distance(subject.denoised, reading.denoised)
+    return replace(estimate, mse=estimate.mse + gap / count)
 
 
-def _transfer(estimate: Estimate, reading: Reading, subject: Subject) -> Estimate:
+def _transfer(estimate: Estimate, reading: Reading, found: Noise, subject: Subject) -> Estimate:
     """From the reference's error to another result's. Their SUREs differ by terms free of nσ²."""
-    noisy, ours, theirs = subject.noisy, reading.denoised, subject.denoised
-    gap = np.square(theirs - ours)
-    if subject.is_reference:
-        # The same network at a nearby σ: the gap is small, and not worth a further pass.
-        return replace(estimate, mse=estimate.mse + float(gap.mean()))
-    sensitivity = sense(subject.derivative, noisy, ours, reading.noise)
-    difference = (
-        np.square(theirs - noisy)
-        - np.square(ours - noisy)
-        + 2 * (sensitivity.covariance - reading.sensitivity.covariance)
-    )
-    mse = estimate.mse + float(np.where(reading.intact, difference, gap).mean())
-    scatter = 4 * gap.sum() + 8 * abs(sensitivity.passed - reading.sensitivity.passed)
+
+    def terms(noisy: Array, ours: Array, theirs: Array, local: Array) -> list[Array]:
+        seen = sense(subject.derivative, noisy, theirs, reading.noise, level=ours)
+        gap = np.square(theirs - ours)
+        difference = np.square(theirs - noisy) - np.square(ours - noisy) + 2 * seen.covariance
+        excess = np.where(found.intact(noisy), difference, gap)
+        return [local + smooth(gap), excess, gap, seen.diagonal, seen.passed]
+
+    planes = subject.noisy, reading.denoised, subject.denoised, estimate.squared_error
+    local, excess, gap, dof, passed = subject.tiling.apply(terms, *planes, summed=4)
+    mse = estimate.mse + (excess - 2 * reading.intact_variance) / local.size
+    scatter = 4 * gap + 8 * abs(passed - reading.passed)
     return replace(
         estimate,
         mse=mse,
-        variance=estimate.variance + estimate.sigma**2 * float(scatter) / noisy.size**2,
+        variance=estimate.variance + estimate.sigma**2 * scatter / local.size**2,
         spread=estimate.spread * estimate.mse / max(mse, estimate.mse / 2),
-        squared_error=estimate.squared_error + smooth(gap),
-        dof=sensitivity.dof,
+        squared_error=local,
+        dof=dof,
     )
 
 
 def squared_distance(first: Array, second: Array) -> float:
-    return float(np.square(first - second).sum(dtype=np.float64))
+    squares = (np.square(first[rows] - second[rows]) for rows in strips(first))
+    return sum(float(strip.sum(dtype=np.float64)) for strip in squares)

@@ -106,8 +106,10 @@ def summarise(
 
     for estimate, plane in zip(estimates, map_planes, strict=True):
         level = estimate.mse if estimate.mse > 0 else mse
-        local = estimate.squared_error / (estimate.squared_error.mean() or 1)
-        plane[...] = np.sqrt(level * local + rounding)
+        plane[...] = estimate.squared_error
+        plane *= level / (estimate.squared_error.mean() or 1)
+        plane += rounding
+        np.sqrt(plane, out=plane)
     widening = math.exp(Z_95 * (shares * mses) @ spreads / mse)
     worst, best = (mse + margin) * widening + rounding, (mse - margin) / widening + rounding
     mse += rounding

@@ -11,8 +11,8 @@ from tfunroll.risk.noise import Denoiser, Noise
 from tfunroll.risk.probes import random_signs
 from tfunroll.types import Array
 
-Derivative = Callable[[Array], Array]
-"""Maps a direction b to Jb or Jᵀb; the traces that are needed here are the same for both."""
+Derivative = Callable[[Array, Array, Array], Array]
+"""Maps a plane, its result and a direction b to Jb or Jᵀb, which have the same traces."""
 
 STEP = 0.05
 """The finite difference, in σ: small for the network, and large beside bfloat16's rounding."""
@@ -28,15 +28,10 @@ class Sensitivity:
     """The diagonal of the Jacobian J. It sums to the degrees of freedom."""
     covariance: Array
     """The diagonal of JΣ: the posterior variance, if the denoiser is the best possible."""
-    passed: float
-    """The trace of JΣJᵀ: the energy of the noise that gets through."""
+    passed: Array
+    """The diagonal of JΣJᵀ: the power of the noise that gets through."""
     probed: Array
     """Which samples were probed: a clipped one does not follow its noise."""
-    probes: int
-
-    @property
-    def dof(self) -> float:
-        return float(self.diagonal.sum(dtype=np.float64))
 
     @property
     def local_variance(self) -> Array:
@@ -51,24 +46,27 @@ def smooth(values: Array) -> Array:
     )
 
 
-def finite_difference(
-    denoiser: Denoiser, plane: Array, denoised: Array, step: float = STEP
-) -> Derivative:
-    return lambda direction: (denoiser(plane + step * direction) - denoised) / step
+def finite_difference(denoiser: Denoiser, step: float = STEP) -> Derivative:
+    return lambda plane, denoised, direction: (denoiser(plane + step * direction) - denoised) / step
 
 
-def sense(derivative: Derivative, plane: Array, denoised: Array, noise: Noise) -> Sensitivity:
+def probes_for(plane: Array) -> int:
     """One probe is enough for a picture; a thumbnail gets up to 16."""
-    rng = np.random.default_rng(0x5EED)
-    probes = min(math.ceil(PROBED_SAMPLES / plane.size), 16)
-    probed = (plane > noise.low) & (plane < noise.high)
-    diagonal, covariance = np.zeros((2, *plane.shape), np.float32)
-    passed = 0.0
+    return min(math.ceil(PROBED_SAMPLES / plane.size), 16)
+
+
+def sense(
+    derivative: Derivative, plane: Array, denoised: Array, noise: Noise, level: Array | None = None
+) -> Sensitivity:
+    """`level` is the image whose brightness sets that of photon noise, if not `denoised`."""
+    rng, probes = np.random.default_rng(0x5EED), probes_for(plane)
+    probed, level = (plane > noise.low) & (plane < noise.high), denoised if level is None else level
+    diagonal, covariance, passed = np.zeros((3, *plane.shape), np.float32)
     for _ in range(probes):
         signs = random_signs(plane.shape, rng) * probed
-        direction = noise.weigh(signs, denoised, 0.5)
-        response = derivative(direction)
-        diagonal += noise.weigh(signs, denoised, -0.5) * response / probes
+        direction = noise.weigh(signs, level, 0.5)
+        response = derivative(plane, denoised, direction)
+        diagonal += noise.weigh(signs, level, -0.5) * response / probes
         covariance += direction * response / probes
-        passed += float(np.square(response).sum(dtype=np.float64)) / probes
-    return Sensitivity(diagonal, covariance, passed, probed, probes)
+        passed += np.square(response) / probes
+    return Sensitivity(diagonal, covariance, passed, probed)

@@ -9,7 +9,7 @@ import scipy.optimize
 from tfunroll.errors import InputError
 from tfunroll.io.planes import centre_crop, to_255, to_grey
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.tiling import unit_denoiser
+from tfunroll.restore.unit_denoiser import unit_denoiser
 from tfunroll.risk.identity import Calibration, read_identity
 from tfunroll.risk.noise_estimation import estimate_noise
 from tfunroll.risk.report import Z_95
@@ -37,7 +37,7 @@ def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Ar
             reading = read_identity(noisy, noise, unit_denoiser(network))
             error = np.mean(np.square(reading.denoised - clean))
             features.append(reading.features)
-            shortfalls.append(np.log(error / reading.sensitivity.local_variance.mean()))
+            shortfalls.append(np.log(error / reading.local_variance.mean()))
     if len(features) < FEW_CASES:
         raise InputError(f"calibration needs {FEW_CASES} usable images, and has {len(features)}")
     return np.array(features), np.array(shortfalls)

@@ -134,6 +134,8 @@ def _for_validation(planes: Iterable[Array]) -> list[Array]:
 
 def _large_enough(source: Source) -> list[Array]:
     planes = read_planes(source)
+    if len({plane.shape[:2] for plane in planes}) > 1:
+        raise InputError("training needs the pages of a file to have one size")
     if min(planes[0].shape[:2]) < 16:
         raise InputError("training needs at least 16x16 pixels")
     return planes
