@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+import timeit
 from collections.abc import Callable
 from pathlib import Path
 
@@ -35,6 +36,12 @@ def mean_psnr(denoise: Callable[[Array], Array], clean: list[Array]) -> float:
 
 def model_psnr(model: UnrolledNetwork, clean: list[Array]) -> float:
     return mean_psnr(lambda noisy: tfunroll.denoise(noisy, SIGMA, model).image, clean)
+
+
+def best(function: Callable[[], object], repeats: int = 3) -> float:
+    """The least seconds of several calls, after one to warm up."""
+    function()
+    return min(timeit.repeat(function, number=1, repeat=repeats))
 
 
 def run_python(*arguments: object) -> tuple[float, float]:

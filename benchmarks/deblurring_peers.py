@@ -2,12 +2,10 @@
 
 from pathlib import Path
 
-import h5py
 import numpy as np
 import scipy.fft
-import torch
 
-from tfunroll.layers.precision import hidden_policy
+from benchmarks.denoising_peers import FASTEST, FfdNet
 from tfunroll.types import Array
 
 
@@ -26,33 +24,10 @@ def wiener(blurred: Array, kernel: Array, weight: float) -> Array:
 
 
 class PlugAndPlay:
-    """Eight half-quadratic iterations of FFDNet: channels-last, and bfloat16 where it is native."""
+    """Eight half-quadratic iterations of FFDNet."""
 
     def __init__(self, weights: Path) -> None:
-        layers: list[torch.nn.Module] = []
-        with h5py.File(weights) as file:
-            for layer in (file[reference] for reference in file["net/layers"][...].ravel()):
-                if bytes(layer["type"][...].ravel().astype("u1")) == b"conv":
-                    kernel, bias = (
-                        torch.tensor(file[each][...]) for each in layer["weights"][:, 0]
-                    )
-                    convolution = torch.nn.Conv2d(kernel.shape[1], kernel.shape[0], 3, padding=1)
-                    convolution.weight.data = kernel.transpose(2, 3).contiguous()
-                    convolution.bias.data = bias.ravel()
-                    layers += [convolution, torch.nn.ReLU(inplace=True)]
-        self.dtype = torch.float32 if hidden_policy() == "float32" else torch.bfloat16
-        network = torch.nn.Sequential(*layers[:-1])
-        self.network = network.to(self.dtype, memory_format=torch.channels_last)
-
-    @torch.inference_mode()
-    def denoise(self, image: Array, sigma: float) -> Array:
-        height, width = image.shape
-        even = np.pad(image, [(0, height % 2), (0, width % 2)], "edge") / 255
-        column_major = [0, 2, 1, 3]
-        parts = torch.pixel_unshuffle(torch.tensor(even)[None, None], 2)[:, column_major]
-        inputs = torch.cat([parts, torch.full_like(parts[:, :1], sigma / 255)], dim=1)
-        clean = self.network(inputs.to(self.dtype, memory_format=torch.channels_last)).float()
-        return 255 * torch.pixel_shuffle(clean[:, column_major], 2)[0, 0, :height, :width].numpy()
+        self.denoise = FfdNet(weights, FASTEST)
 
     def deblur(self, blurred: Array, kernel: Array, sigma: float, weight: float = 0.23) -> Array:
         response, image = response_of(kernel, blurred.shape), blurred

@@ -2,7 +2,6 @@
 
 import json
 import tempfile
-import timeit
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -12,19 +11,13 @@ import click
 import numpy as np
 
 import tfunroll
-from benchmarks.common import run_python
+from benchmarks.common import best, run_python
 from tfunroll.layers.precision import forced_precision
 from tfunroll.models.card import shipped_folders
 from tfunroll.restore.slices import as_complex
 from tfunroll.types import Array
 
 SIDE, BATCH = 256, 4
-
-
-def best(function: Callable[[], object]) -> float:
-    """Milliseconds."""
-    function()
-    return 1000 * min(timeit.repeat(function, number=1, repeat=3))
 
 
 def in_library(network: Any, given: dict[str, Array]) -> Callable[[], object]:
@@ -53,7 +46,7 @@ def encoding(inputs: dict[str, Array], outputs: dict[str, Array]) -> tuple[float
         predict_request("", "", inputs).SerializeToString()
         list(map(tf.make_ndarray, PredictRequest.FromString(message).inputs.values()))
 
-    return best(lambda: (rest_body("", inputs), rest_outputs(text))), best(grpc)
+    return 1000 * best(lambda: (rest_body("", inputs), rest_outputs(text))), 1000 * best(grpc)
 
 
 def measure(name: str, version: Path) -> None:
@@ -75,11 +68,13 @@ def measure(name: str, version: Path) -> None:
             partial(serve, **{key: tf.constant(x.repeat(size, 0)) for key, x in inputs.items()})
             for size in (1, BATCH)
         )
-        latency, rate = best(one), 1000 * BATCH / best(many)
+        latency, rate = 1000 * best(one), BATCH / best(many)
         rest, grpc = encoding(inputs, {key: np.nan_to_num(x.numpy()) for key, x in one().items()})
         line = f"{latency:.0f} ms, {rate:.1f}/s, REST +{rest:.1f} ms, gRPC +{grpc:.1f} ms"
         if signature == "serving_default":
-            line += f", {latency / best(in_library(network, inputs)):.2f} of the library's time"
+            line += (
+                f", {latency / 1000 / best(in_library(network, inputs)):.2f} of the library's time"
+            )
         click.echo(f"{name} {signature}: {line}")
 
 

@@ -1,8 +1,6 @@
 """Each shipped model's time through each interface, from a thumbnail to a large picture."""
 
 import tempfile
-import timeit
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -12,7 +10,7 @@ import numpy as np
 import skimage.data
 
 import tfunroll
-from benchmarks.common import run_python
+from benchmarks.common import best, run_python
 from tfunroll.io import Picture, write_image
 from tfunroll.simulate.kernels import as_kernel
 from tfunroll.types import Array
@@ -33,10 +31,6 @@ def noisy_picture(shape: tuple[int, int, int], task: str) -> Array:
     return np.random.default_rng(0).normal(scene[::step, ::step], 15).astype(np.float32)
 
 
-def best(function: Callable[[], object]) -> float:
-    return min(timeit.repeat(function, number=1, repeat=2))
-
-
 def command_line(task: str, shape: tuple[int, int, int], folder: Path) -> str:
     write_image(folder / "in.tif", Picture(noisy_picture(shape, task)[None]))
     options = [f"--{name}={value}" for name, value in ARGUMENTS[task].items()]
@@ -52,8 +46,8 @@ def in_process(task: str, served: Path) -> None:
     serve = partial(exported.signatures["serving_default"], sigma=tf.constant([15.0]), **kernel)
     for shape in SHAPES:
         noisy = noisy_picture(shape, task)
-        python = best(partial(getattr(tfunroll, task), noisy, **ARGUMENTS[task]))
-        saved = best(partial(serve, image=tf.constant(noisy[None])))
+        python = best(partial(getattr(tfunroll, task), noisy, **ARGUMENTS[task]), repeats=1)
+        saved = best(partial(serve, image=tf.constant(noisy[None])), repeats=1)
         click.echo(f"{task} {shape}: Python {python:.3f} s, SavedModel {saved:.3f} s")
 
 

@@ -10,7 +10,6 @@ import tfunroll
 from tfunroll.evaluation.denoising import denoising_trials
 from tfunroll.evaluation.trials import average
 from tfunroll.io.planes import list_sources, read_planes
-from tfunroll.models.tiles import Tiling
 from tfunroll.restore.unit_denoiser import unit_denoiser
 from tfunroll.risk import WhiteNoise
 from tfunroll.risk.clipping import undo_clipping
@@ -113,7 +112,8 @@ def test_pictures_without_noise_are_left_alone(noisy):
 def test_tiles_agree_with_the_whole(shipped, rng):
     plane = rng.normal(0, 1, (301, 243, 1)).astype(np.float32).cumsum(axis=0)
     whole = np.asarray(shipped.unroll(plane[None], [1.0])[-1][0])
-    tiled = replace(unit_denoiser(shipped), tiling=Tiling(shipped.radius, side=60))
+    denoiser = unit_denoiser(shipped)
+    tiled = replace(denoiser, tiling=replace(denoiser.tiling, side=60))
     np.testing.assert_allclose(WhiteNoise(1.0).remove(plane, tiled), whole, atol=1e-4)
 
 

@@ -103,11 +103,10 @@ def _planes(data: str, grey: bool) -> tuple[int, Iterator[Any]]:
 def _slices(data: str, hints: Any) -> tuple[int, Iterator[Any]]:
     from tqdm import tqdm
 
-    from tfunroll.io.mri import list_scans, open_scan
+    from tfunroll.io.mri import open_scan, scans_at
     from tfunroll.restore.slices import read_slice
 
-    paths = list_scans(Path(data)) if Path(data).is_dir() else [Path(data)]
-    scans = [open_scan(path, hints) for path in paths]
+    scans = [open_scan(path, hints) for path in scans_at(data)]
     slices = [(scan, index) for scan in scans for index in range(len(scan))]
     return len(slices), starmap(read_slice, tqdm(slices, leave=False, disable=None, delay=1))
 

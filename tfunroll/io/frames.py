@@ -1,10 +1,8 @@
 """Recordings cut into frames, for training and scoring."""
 
-import logging
 import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import IO, Self
 
 import numpy as np
@@ -13,9 +11,8 @@ from tfunroll.errors import InputError
 from tfunroll.io.blocks import BLOCK_FRAMES, frames_of, windows
 from tfunroll.io.planes import Source
 from tfunroll.io.recordings import mono_blocks
+from tfunroll.io.skipped import Skipped
 from tfunroll.types import Array
-
-log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -41,7 +38,7 @@ def read_frames(sources: list[Source], rate: int, length: int, cut: int | None =
 
     With `cut`, each recording is first cut or padded to that many samples.
     """
-    energies, failures = [], []
+    energies, skipped = [], Skipped()
     with tempfile.TemporaryFile() as spool:
         for source in sources:
             start = spool.tell()
@@ -49,12 +46,10 @@ def read_frames(sources: list[Source], rate: int, length: int, cut: int | None =
                 energies.append(_append(spool, _whole_frames(source, rate, length, cut)))
             except InputError as error:
                 spool.seek(start)
-                name = str(source) if isinstance(source, Path) else "an array"
-                failures.append(str(error) if name in str(error) else f"{name}: {error}")
+                skipped.add(source, error)
         if not energies:
-            raise InputError(f"there is no usable recording: {failures[0]}")
-        for failure in failures:
-            log.warning("skipped %s", failure)
+            raise InputError(f"there is no usable recording: {skipped.first}")
+        skipped.release()
         spool.flush()
         shape = sum(map(len, energies)), length
         return Frames(np.memmap(spool, np.float32, "r", shape=shape), np.concatenate(energies))

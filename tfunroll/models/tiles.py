@@ -11,7 +11,7 @@ import numpy as np
 from tfunroll.layers.shrinkage import GRID
 from tfunroll.types import Array, Tensor
 
-TILE = 768
+TILE = 640
 
 
 class _Span(NamedTuple):

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.ndimage
 
 from tfunroll.errors import InputError
+from tfunroll.io.mri.extra import library
 from tfunroll.restore.slices import resized
 from tfunroll.types import Array
 
@@ -18,11 +19,7 @@ def estimate_sensitivities(kspace: Array, mask: Array) -> Array:
     Their phase is relative to the combination of coils that holds the most signal, so the image
     gets the phase that this virtual coil sees.
     """
-    try:
-        from sigpy.mri.app import EspiritCalib
-    except ImportError as error:
-        raise InputError("estimating coil sensitivities needs tfunroll's mri extra") from error
-
+    espirit = library("sigpy.mri.app", "estimating coil sensitivities").EspiritCalib
     side = next((side for side in CALIBRATION_SIDES if resized(mask, (side, side)).all()), None)
     if side is None:
         raise InputError(
@@ -37,7 +34,7 @@ def estimate_sensitivities(kspace: Array, mask: Array) -> Array:
     # SigPy takes the first coil as the reference for phase.
     mixed = resized(np.tensordot(virtual.conj().T, centre, 1), GRID)
     with np.errstate(invalid="ignore"):
-        maps = EspiritCalib(
+        maps = espirit(
             mixed, side, kernel_width=min(6, side // 2), crop=0, max_iter=200, show_pbar=False
         ).run()
     return regridded(np.tensordot(virtual, np.nan_to_num(maps), 1), kspace.shape[1:])

@@ -15,6 +15,9 @@ from tfunroll.restore.compiled import compiled_proxes
 from tfunroll.risk.noise import UnitDenoiser
 from tfunroll.types import Array, Tensor
 
+FURTHER_REACH = 36
+"""What later iterations add to a block's radius. Beyond it, a pixel's effect is below rounding."""
+
 
 def unit_denoiser(network: Network, iterations: int | None = None) -> UnitDenoiser:
     """`iterations` stops the network early."""
@@ -52,5 +55,6 @@ def _traced(network: UnrolledNetwork, count: int) -> UnitDenoiser:
     def run(plane: Array) -> Array:
         return np.asarray(graph(plane.shape[-1])(tf.constant(plane, tf.float32)))
 
-    tiling = Tiling(network.radius * count // len(network.steps))
+    block = network.proxes[0].radius
+    tiling = Tiling(min(count * block, block + FURTHER_REACH))
     return UnitDenoiser(run, tiling, stops_early=count < len(network.steps))

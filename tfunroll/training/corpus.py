@@ -1,16 +1,15 @@
 """The images of a training run: which train, which validate, and how they are read."""
 
-import logging
-import threading
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
-from pathlib import Path
 
 import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import Source, centre_crop, read_planes
+from tfunroll.io.skipped import Skipped
+from tfunroll.training.files import Cache, held_out_count, size_of
 from tfunroll.types import Array
 
 CACHE_BYTES = 512 << 20
@@ -18,8 +17,6 @@ VALIDATION_PLANES = 32
 VALIDATION_SIDE = 512
 FEW_IMAGES = 8
 """With fewer images than this, validation takes a strip of each in place of whole ones."""
-
-log = logging.getLogger(__name__)
 
 
 class Corpus:
@@ -35,12 +32,8 @@ class Corpus:
         prepare: Callable[[Array], list[Array]],
     ) -> None:
         self._prepare = prepare
-        self._cache: dict[int, list[Array]] = {}
-        self._cached_bytes = 0
-        self._lock = threading.Lock()
+        self._cache, self._skipped = Cache(CACHE_BYTES), Skipped()
         self._strips = validation is None and len(sources) < FEW_IMAGES
-        self._failures: list[str] = []
-        self._starting = True
         held_out = self._planes(validation or sources)
         if self._strips:
             held_out = (plane[_strip_start(plane) :] for plane in held_out)
@@ -53,10 +46,8 @@ class Corpus:
         """The planes of a few files from all over the collection."""
         self.validation = _for_validation(held_out)
         if not self.sample or not self.validation:
-            raise InputError(f"too few usable images: {self._failures[0]}")
-        self._starting = False
-        for failure in dict.fromkeys(self._failures):
-            log.warning("skipped %s", failure)
+            raise InputError(f"too few usable images: {self._skipped.first}")
+        self._skipped.release()
 
     def __len__(self) -> int:
         return len(self.sources)
@@ -83,7 +74,7 @@ class Corpus:
         shuffled = np.random.default_rng(0).permutation(len(sources))
         candidates = ((at, _for_validation(self._planes([sources[at]]))) for at in shuffled)
         usable = (candidate for candidate in candidates if candidate[1])
-        return dict(islice(usable, np.clip(len(sources) // 10, 1, 16)))
+        return dict(islice(usable, held_out_count(len(sources))))
 
     def _sample(self) -> list[list[Array]]:
         sample: list[list[Array]] = []
@@ -100,12 +91,7 @@ class Corpus:
         planes = list(self._planes([self.sources[index]]))
         if self._strips:
             planes = [plane[: _strip_start(plane)] for plane in planes]
-        size = size_of(planes)
-        with self._lock:
-            if self._cached_bytes + size <= CACHE_BYTES or not planes:
-                self._cache[index] = planes
-                self._cached_bytes += size
-        return planes
+        return self._cache.offer(index, planes)
 
     def _planes(self, sources: list[Source]) -> Iterator[Array]:
         for source in sources:
@@ -114,16 +100,7 @@ class Corpus:
                     part for plane in _large_enough(source) for part in self._prepare(plane)
                 ]
             except InputError as error:
-                name = str(source) if isinstance(source, Path) else "an array"
-                failure = str(error) if name in str(error) else f"{name}: {error}"
-                if self._starting:
-                    self._failures.append(failure)
-                else:
-                    log.warning("skipped %s", failure)
-
-
-def size_of(planes: list[Array]) -> int:
-    return sum(plane.nbytes for plane in planes)
+                self._skipped.add(source, error)
 
 
 def _for_validation(planes: Iterable[Array]) -> list[Array]:

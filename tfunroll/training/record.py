@@ -1,10 +1,10 @@
 """What is written down about a run: enough to resume it safely, and its model's card."""
 
-import os
 import platform
 from dataclasses import asdict
 from typing import Any
 
+import joblib
 import tensorflow as tf
 
 from tfunroll.io.planes import short_name
@@ -29,7 +29,9 @@ def identity_of(settings: Settings, course: Course) -> dict[str, Any]:
 
 def card_of(settings: Settings, course: Course, loop: Loop, scores: dict[str, Any]) -> Card:
     gpus = len(tf.config.list_logical_devices("GPU"))
-    processors = f"{gpus} GPUs" if gpus else f"{os.cpu_count()} {platform.machine()} CPU cores"
+    cores = joblib.cpu_count()  # Those that the run may use, in a container or a batch job too.
+    cpu = f"{cores} {platform.machine()} CPU core{'s' * (cores > 1)}"
+    processors = f"{gpus} GPUs" if gpus else cpu
     if (replicas := loop.strategy.num_replicas_in_sync) > max(gpus, 1):
         processors = f"{replicas} replicas, with {processors} on the chief"
     training = {

@@ -1,6 +1,6 @@
 """Reading and writing MRI files. Nothing here imports TensorFlow."""
 
-from tfunroll.io.mri.files import list_scans, open_scan
+from tfunroll.io.mri.files import list_scans, open_scan, scans_at
 from tfunroll.io.mri.fourier import to_images, to_kspace
 from tfunroll.io.mri.masks import read_mask
 from tfunroll.io.mri.scan import Hints, Scan
@@ -15,6 +15,7 @@ __all__ = [
     "open_scan",
     "open_sensitivities",
     "read_mask",
+    "scans_at",
     "to_images",
     "to_kspace",
     "write_images",

@@ -1,4 +1,4 @@
-"""The libraries of the `mri` extra, imported when a file needs them."""
+"""The libraries of the `mri` extra, imported when they are needed."""
 
 import importlib
 from typing import Any
@@ -6,8 +6,10 @@ from typing import Any
 from tfunroll.errors import InputError
 
 
-def library(name: str) -> Any:
+def library(name: str, purpose: str = "this format") -> Any:
     try:
         return importlib.import_module(name)
     except ImportError:
-        raise InputError(f"this format needs {name}: pip install '.[mri]'") from None
+        raise InputError(
+            f"{purpose} needs {name.partition('.')[0]}: pip install '.[mri]'"
+        ) from None

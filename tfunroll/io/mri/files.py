@@ -66,6 +66,11 @@ def list_scans(folder: str | os.PathLike[str]) -> list[Path]:
     return paths
 
 
+def scans_at(path: str | os.PathLike[str]) -> list[Path]:
+    """A file, or those of a folder."""
+    return list_scans(path) if Path(path).is_dir() else [Path(path)]
+
+
 def suffix_of(path: Path) -> str:
     """In lower case, with .nii.gz as one."""
     return ".nii.gz" if path.name.lower().endswith(".nii.gz") else path.suffix.lower()

@@ -8,7 +8,8 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.simulate.noise import Normal
-from tfunroll.training.corpus import Corpus, size_of
+from tfunroll.training.corpus import Corpus
+from tfunroll.training.files import size_of
 from tfunroll.training.images.objective import Objective
 from tfunroll.training.recipe import Recipe
 from tfunroll.types import Array, Tensor

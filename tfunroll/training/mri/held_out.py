@@ -7,6 +7,7 @@ import scipy.ndimage
 
 from tfunroll.restore.sensitivities import estimate_sensitivities, regridded
 from tfunroll.restore.slices import Slice, resized
+from tfunroll.training.mri.simulated import stacked
 from tfunroll.types import Array
 
 HELD_SHARES = 0.1, 0.35
@@ -30,7 +31,7 @@ class Withholder:
     def batch(self, slices: list[Array], rng: np.random.Generator) -> dict[str, Array]:
         coils = max(each.shape[1] for each in slices)
         examples = [self._example(kspace, maps, coils, rng) for kspace, maps in slices]
-        return {name: np.stack([each[name] for each in examples]) for name in examples[0]}
+        return stacked(examples)
 
     def _example(
         self, kspace: Array, maps: Array, coils: int, rng: np.random.Generator

@@ -55,7 +55,7 @@ class Scanner:
     def batch(self, images: list[Array], rng: np.random.Generator) -> dict[str, Array]:
         coils = self.coils or (COILS if rng.random() < MULTI_COIL_SHARE else 1)
         examples = [self._example(image, coils, rng) for image in images]
-        return {name: np.stack([each[name] for each in examples]) for name in examples[0]}
+        return stacked(examples)
 
     def _example(self, image: Array, coils: int, rng: np.random.Generator) -> dict[str, Array]:
         ideal = not self.augment or (coils == 1 and rng.random() < IDEAL_SHARE)
@@ -96,6 +96,10 @@ class Scanner:
             patch = patch * (np.abs(patch) + np.float32(0.05)) ** np.float32(rng.uniform(-0.4, 0.6))
         patch = patch[:: rng.choice([-1, 1]), :: rng.choice([-1, 1])]
         return _perhaps_transposed(patch, rng)
+
+
+def stacked(examples: list[dict[str, Array]]) -> dict[str, Array]:
+    return {name: np.stack([each[name] for each in examples]) for name in examples[0]}
 
 
 def _perhaps_transposed(values: Array, rng: np.random.Generator) -> Array:

@@ -1,7 +1,6 @@
 """The slices of a training run: which train, which validate, and how they are read."""
 
 import itertools
-import logging
 import os
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
@@ -11,9 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri import Hints, list_scans, open_scan
+from tfunroll.io.mri import Hints, open_scan, scans_at
 from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.io.skipped import Skipped
 from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.training.files import Cache, held_out_count
 from tfunroll.types import Array
 
 CACHE_BYTES = 1 << 30
@@ -21,12 +22,10 @@ CACHE_BYTES = 1 << 30
 Prepare = Callable[[Slice], Array]
 """From a slice as stored to what examples are made from. Raises InputError to refuse it."""
 
-log = logging.getLogger(__name__)
-
 
 @dataclass(frozen=True)
 class Entry:
-    name: str
+    source: Source
     read: Callable[[], Slice]
 
 
@@ -36,17 +35,12 @@ class Slices:
     def __init__(self, entries: list[Entry], prepare: Prepare) -> None:
         self.entries = entries
         self._prepare = prepare
-        self._cache: dict[int, Array] = {}
-        self._cached_bytes = 0
-        self._failures: dict[int, str] = {}
-        self._starting = True
+        self._cache, self._skipped = Cache(CACHE_BYTES), Skipped()
         self.sample = list(itertools.islice(self.shuffled(np.random.default_rng(0)), 16))
         """A few slices from all over the collection."""
         if not self.sample:
-            raise InputError(f"there is no usable slice: {next(iter(self._failures.values()))}")
-        self._starting = False
-        for failure in dict.fromkeys(self._failures.values()):
-            log.warning("skipped %s", failure)
+            raise InputError(f"there is no usable slice: {self._skipped.first}")
+        self._skipped.release()
 
     def __len__(self) -> int:
         return len(self.entries)
@@ -56,26 +50,20 @@ class Slices:
 
     def shuffled(self, rng: np.random.Generator) -> Iterator[Array]:
         for index in rng.permutation(len(self)):
-            try:
-                if index not in self._failures:
-                    yield self._read(index)
-            except InputError as error:
-                name = self.entries[index].name
-                self._failures[index] = str(error) if name in str(error) else f"{name}: {error}"
-                if not self._starting:
-                    log.warning("skipped %s", self._failures[index])
+            cached = self._cache.get(index)
+            yield from self._cache.offer(index, self._read(index)) if cached is None else cached
 
-    def _read(self, index: int) -> Array:
-        if index in self._cache:
-            return self._cache[index]
-        stored = self.entries[index].read()
-        if min(stored.kspace.shape[1:]) < 16 or not stored.kspace.any():
-            raise InputError("a slice is blank, or smaller than 16x16")
-        prepared = self._prepare(stored)
-        if self._cached_bytes + prepared.nbytes <= CACHE_BYTES:
-            self._cache[index] = prepared
-            self._cached_bytes += prepared.nbytes
-        return prepared
+    def _read(self, index: int) -> list[Array]:
+        """The prepared slice, or nothing."""
+        entry = self.entries[index]
+        try:
+            stored = entry.read()
+            if min(stored.kspace.shape[1:]) < 16 or not stored.kspace.any():
+                raise InputError("a slice is blank, or smaller than 16x16")
+            return [self._prepare(stored)]
+        except InputError as error:
+            self._skipped.add(entry.source, error)
+            return []
 
 
 def split(
@@ -87,7 +75,7 @@ def split(
         held_out = _files(val, hints, arrays_are_images)
     elif len(files) > 1:
         # The same whatever the run's seed, so that scores compare.
-        held = np.random.default_rng(0).permutation(len(files))[: np.clip(len(files) // 10, 1, 16)]
+        held = np.random.default_rng(0).permutation(len(files))[: held_out_count(len(files))]
         held_out = [files[index] for index in held]
         files = [file for index, file in enumerate(files) if index not in held]
     elif len(files[0]) > 1:
@@ -100,27 +88,26 @@ def split(
 
 
 def list_mri(collection: Collection) -> list[Source]:
-    if isinstance(collection, str | os.PathLike) and Path(collection).is_dir():
-        return list(list_scans(collection))
+    if isinstance(collection, str | os.PathLike) and Path(collection).exists():
+        return list(scans_at(collection))
     return list_sources(collection)
 
 
 def _files(collection: Collection, hints: Hints, arrays_are_images: bool) -> list[list[Entry]]:
-    files, failures = [], []
+    files, skipped = [], Skipped()
     for source in list_mri(collection):
         try:
             files.append(_entries(source, hints, arrays_are_images))
         except InputError as error:
-            failures.append(error)
+            skipped.add(source, error)
     if not files:
-        raise failures[0]
-    for failure in failures:
-        log.warning("skipped: %s", failure)
+        raise InputError(skipped.first)
+    skipped.release()
     return files
 
 
 def _entries(source: Source, hints: Hints, arrays_are_images: bool) -> list[Entry]:
     if isinstance(source, Path):
         scan = open_scan(source, hints)
-        return [Entry(str(source), partial(read_slice, scan, at)) for at in range(len(scan))]
-    return [Entry("an array", partial(Slice.of_array, source, arrays_are_images))]
+        return [Entry(source, partial(read_slice, scan, at)) for at in range(len(scan))]
+    return [Entry(source, partial(Slice.of_array, source, arrays_are_images))]
