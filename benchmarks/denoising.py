@@ -20,8 +20,17 @@ Points = dict[str, dict[str, tuple[float, float]]]
 """Seconds and PSNR, by method and setting."""
 
 
-def ours(image: Array, sigma: float, iterations: int) -> Array:
-    return tfunroll.denoise(image, sigma, iterations=iterations).image
+def ours(name: str) -> dict[str, Denoise]:
+    """At each number of iterations that the model can stop after."""
+    model = tfunroll.load_model(name)
+    assert model.card
+    last = len(model.steps)
+    first = 1 if model.card.training["recipe"].get("early_share") else last
+
+    def denoise(image: Array, sigma: float, iterations: int) -> Array:
+        return tfunroll.denoise(image, sigma, model, iterations=iterations).image
+
+    return {f"T = {count}": partial(denoise, iterations=count) for count in range(first, last + 1)}
 
 
 def measure(denoise: Denoise, clean: list[Array]) -> tuple[float, float]:
@@ -56,13 +65,13 @@ def figure_of(points: Points) -> Figure:
 
 @click.command()
 @data_argument
+@click.option("--model", default="denoise", show_default=True)
 @click.option("--figure", type=click.Path(path_type=Path), help="Draw the results here.")
-def main(data: Path, figure: Path | None) -> None:
+def main(data: Path, model: str, figure: Path | None) -> None:
     """On BSD68, with unclipped noise and clipped results."""
     types = {str(dtype).removeprefix("torch."): dtype for dtype in (FASTEST, torch.float32)}
-    counts = range(1, len(tfunroll.load_model("denoise").steps) + 1)
     methods: dict[str, dict[str, Denoise]] = {
-        "tfunroll": {f"T = {count}": partial(ours, iterations=count) for count in counts},
+        "tfunroll": ours(model),
         "FFDNet": {name: FfdNet(data / "peers/FFDNet_gray.mat", x) for name, x in types.items()},
         "DnCNN": {name: DnCnn(data / "peers/dncnn_25.pth", x) for name, x in types.items()},
     }

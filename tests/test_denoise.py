@@ -10,9 +10,11 @@ import tfunroll
 from tfunroll.evaluation.denoising import denoising_trials
 from tfunroll.evaluation.trials import average
 from tfunroll.io.planes import list_sources, read_planes
+from tfunroll.models.card import Card
 from tfunroll.restore.unit_denoiser import unit_denoiser
 from tfunroll.risk import WhiteNoise
 from tfunroll.risk.clipping import undo_clipping
+from tfunroll.training.images.supervised import Supervised
 
 
 def psnr(image, clean):
@@ -159,3 +161,26 @@ def test_the_shipped_model_scores_what_its_card_says(shipped, data):
     measured = average([trial.scores for trial in denoising_trials(shipped, planes, 25)], {})
     assert measured["psnr"] == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
     assert measured["psnr"] >= 29.0
+
+
+def test_a_denoiser_stops_early_only_if_it_was_trained_to(small_network, camera, rng):
+    network, noisy = small_network(), rng.normal(camera[:128, :128], 20).astype(np.float32)
+    network.card = Card("denoise", {}, {"recipe": {}}, {})
+    with pytest.raises(tfunroll.InputError, match="without --early-share"):
+        tfunroll.denoise(noisy, 20, network, iterations=1)
+    network.card.training["recipe"]["early_share"] = 0.2
+    with pytest.raises(tfunroll.InputError, match="from 1 to 2"):
+        tfunroll.denoise(noisy, 20, network, iterations=3)
+    result = tfunroll.denoise(noisy, 20, network, iterations=1)
+    first = network.unroll(noisy[None, ..., None], [20.0])[0][0, ..., 0]
+    np.testing.assert_allclose(result.image, first, atol=1e-2)
+    assert result.risk.rmse == pytest.approx(np.std(first - camera[:128, :128]), rel=0.1)
+
+
+def test_the_early_share_of_the_loss_is_spread_over_the_early_iterations(small_network, rng):
+    network, clean = small_network(iterations=3), rng.uniform(0, 255, (2, 8, 8, 1)).astype("f")
+    example = {"clean": clean, "measurement": rng.normal(clean, 9), "sigma": np.full(2, 9.0)}
+    estimates = np.array(network.unroll(example["measurement"], example["sigma"]))
+    expected = [0.1, 0.1, 0.8] @ np.mean((estimates - clean) ** 2, axis=(2, 3, 4))
+    actual = Supervised(early_share=0.2).squared_error(network, example, training=False)
+    np.testing.assert_allclose(actual, expected, rtol=1e-4)

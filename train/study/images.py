@@ -25,7 +25,10 @@ from train.study.sets import Sets
 from train.study.sizes import Scale, SizeStudy
 
 PAPER_RATES = (5e-5, 7.5e-5, 1e-4, 2.5e-4, 5e-4, 7.5e-4, 1e-3, 2.5e-3, 5e-3, 7.5e-3)
-PAPER_SIZES = tuple(int(size + 1e-6) for size in np.geomspace(10, 230_400, 20))
+SIZES = {
+    "fast": [10, 50, 250, 1250, 6250],
+    "paper": [int(size + 1e-6) for size in np.geomspace(10, 230_400, 20)],
+}
 NARROW = {"width": 16, "batch_size": 4, "grey": True}
 BLUR = {"kernel": "gaussian:1.6"}
 
@@ -35,7 +38,6 @@ SCALES = {
     ("deblur", "fast"): Scale((2,), (2.5e-3, 7.5e-3), NARROW | BLUR | {"steps": 900}),
     ("deblur", "paper"): Scale((2**0.5, 2), PAPER_RATES),
 }
-SIZES = {"denoise": (10, 50, 250, 1250, 6250), "deblur": (10, 250, 6250)}
 TEST_SIDE = {"fast": 128, "paper": 1024}
 
 in_grey = Supervised(colour=False).prepare
@@ -47,9 +49,8 @@ class ImageStudy(SizeStudy[ImageCourse]):
 
     def __init__(self, plan: Plan) -> None:
         photographs = partial(examples.photographs, examples.TRAINING + examples.VALIDATION)
-        sizes = PAPER_SIZES if plan.preset == "paper" else SIZES[plan.task]
         sets = Sets.of(plan, list_sources, photographs)
-        super().__init__(plan, sets, SCALES[plan.task, plan.preset], sizes)
+        super().__init__(plan, sets, SCALES[plan.task, plan.preset], SIZES[plan.preset])
         self.test = Corpus(sets.test, sets.test, in_grey)
 
     def cases(self, course: ImageCourse, seed: int) -> Iterator[Case]:

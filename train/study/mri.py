@@ -23,7 +23,7 @@ from train.study.sizes import Scale, SizeStudy
 
 NARROW = {"width": 16, "batch_size": 2, "patch_size": 64, "mask": "variable-density:20", "coils": 1}
 SCALES = {
-    "fast": Scale((0,), (3e-3, 1e-2), NARROW | {"steps": 900}),
+    "fast": Scale((0,), (3e-3, 1e-2), NARROW | {"steps": 1400}),
     "paper": Scale((0,), (3e-6, 3e-5, 3e-4, 3e-3)),
 }
 SIZES = {"fast": (4, 250), "paper": (8, 5120)}
