@@ -1,7 +1,7 @@
 """A symmetric unit's exact Jacobian, and where it tends as the iterations go on.
 
 Mardani et al., "Degrees of Freedom Analysis of Unrolled Neural Networks", with the corrections in
-docs/theory.md. The matrices are explicit, so n should be at most a few thousand.
+docs/papers.md. The matrices are explicit, so n should be at most a few thousand.
 """
 
 import numpy as np

@@ -1,7 +1,7 @@
 """Degrees of freedom of a symmetric unit, estimated from which of its units fire.
 
 Mardani et al., "Degrees of Freedom Analysis of Unrolled Neural Networks". The error bound here
-replaces the published one, which has counter-examples; docs/theory.md gives both.
+replaces the published one, which has counter-examples; docs/papers.md gives both.
 """
 
 from collections.abc import Iterable

@@ -46,6 +46,7 @@ def conduct(study: Study, share: Share) -> Report:
     report = study.present(records)
     if len(records) < len(paths):
         report.findings.insert(0, f"So far {len(records)} of {len(paths)} runs have finished.")
-    report.table("Protocol", [{"setting": x, "value": y} for x, y in study.protocol.items()])
+    rows = [{"setting": name, "value": value} for name, value in study.protocol.items()]
+    report.table("Protocol", rows, "The preset is that of each run, and the rest overrides it.")
     report.write(folder)
     return report

@@ -3,6 +3,8 @@
 import math
 from statistics import fmean, variance
 
+import scipy.stats
+
 from train.study.records import Record, grouped, scores_of
 from train.study.report import Rows, with_spread
 
@@ -64,15 +66,16 @@ def _enough(records: list[Record], samples: str) -> str:
 
 
 def _sharing(records: list[Record], samples: str) -> str:
-    """A lead counts if it is twice its standard error, which is pooled over the sizes."""
+    """A lead counts if it passes Student's test at 5%, with the variance pooled over the sizes."""
     by_size = {size: leads(runs) for size, runs in grouped(records, "samples").items()}
     by_size = {size: values for size, values in by_size.items() if len(values) > 1}
     if not by_size:
         return "It takes two seeds of each kind of weights to say which is ahead."
     pooled = fmean(map(variance, by_size.values()))
+    critical = scipy.stats.t.ppf(0.975, sum(len(values) - 1 for values in by_size.values()))
     verdicts: dict[str, list[str]] = {}
     for size, values in by_size.items():
-        clear = abs(fmean(values)) > 2 * math.sqrt(pooled / len(values))
+        clear = abs(fmean(values)) > critical * math.sqrt(pooled / len(values))
         winner = "Shared weights lead" if fmean(values) > 0 else "Changing weights lead"
         verdict = winner if clear else "The two are within the seeds' spread"
         verdicts.setdefault(verdict, []).append(str(size))

@@ -16,6 +16,9 @@ COLOURS = {"shared": "#0072b2", "changing": "#d55e00"}
 MOST_SIZES = 5
 """Figures with a place for each size show this many."""
 
+Filters = list[Any]
+"""A convolution's kernel, as nested lists."""
+
 
 def panels(rows: int, columns: int, height: float, **options: Any) -> tuple[Figure, Array]:
     figure = Figure((WIDTH, rows * height), layout="constrained")
@@ -85,25 +88,29 @@ def summed_spectrum(filters: Array, side: int = 33) -> Array:
     return np.fft.fftshift(magnitudes.sum(axis=(2, 3)))
 
 
-def spectra(records: list[Record], samples: str) -> Figure:
+def spectra(untrained: list[Filters], records: list[Record], samples: str) -> Figure:
     sigma = max(grouped(records, "sigma"))
     runs = grouped(records, "sigma", "seed")[sigma, 0]
-    sizes, columns = _some_sizes(runs), 1 + max(len(run.details["filters"]) for run in runs)
-    figure, grid = panels(len(sizes), columns, 0.75 * WIDTH / columns, sharex=True, sharey=True)
+    sizes, columns = _some_sizes(runs), len(untrained)
+    figure, grid = panels(1 + len(sizes), columns, 0.75 * WIDTH / columns, sharex=True, sharey=True)
     figure.set_figheight(figure.get_figheight() + 1)
+    placed = list(zip(grid[0], untrained, strict=True))
     for run in (run for run in runs if run.cell["samples"] in sizes):
-        row = grid[sizes.index(run.cell["samples"]), int(run.cell["sharing"] == "changing") :]
-        for axes, filters in zip(row, run.details["filters"], strict=False):
-            spectrum = summed_spectrum(np.array(filters))
-            spectrum /= spectrum.max()
-            image = axes.imshow(spectrum, vmin=0, vmax=1, extent=(-0.5, 0.5, -0.5, 0.5))
-            label = f"{spectrum.flat[spectrum.size // 2]:.2f}"
-            axes.text(-0.44, -0.42, label, size=9, bbox={"color": "white", "pad": 1})
+        row = grid[1 + sizes.index(run.cell["samples"]), int(run.cell["sharing"] == "changing") :]
+        placed += zip(row, run.details["filters"], strict=False)
+    for axes, filters in placed:
+        spectrum = summed_spectrum(np.array(filters))
+        spectrum /= spectrum.max()
+        image = axes.imshow(spectrum, vmin=0, vmax=1, extent=(-0.5, 0.5, -0.5, 0.5), origin="lower")
+        label = f"{spectrum.flat[spectrum.size // 2]:.2f}"
+        axes.text(-0.44, -0.42, label, size=9, bbox={"color": "white", "pad": 1})
     for column, axes in enumerate(grid[0]):
-        axes.set_title(f"changing, t = {column}" if column else "shared", size=10)
+        axes.set_title(f"changing\nt = {column}" if column else "shared", size=10)
         axes.set(xticks=(-0.4, 0, 0.4), yticks=(-0.4, 0, 0.4))
-    for axes, size in zip(grid[:, 0], sizes, strict=True):
-        axes.set_ylabel(f"{size} {samples}")
+    for axes, label in zip(
+        grid[:, 0], ["untrained", *(f"{samples}: {x}" for x in sizes)], strict=True
+    ):
+        axes.set_ylabel(label)
     figure.supxlabel(f"cycles per pixel, on both axes; σ = {sigma:g}", size=10)
     figure.colorbar(image, ax=grid, label="summed magnitude over its largest", aspect=40)
     return figure

@@ -8,7 +8,9 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 from tfunroll.layers import ResidualProx
+from tfunroll.training.course import Course
 from tfunroll.training.unrolled_settings import UnrolledSettings
+from tfunroll.training.workers import default_strategy
 from train.study import size_figures
 from train.study.base import Study, TaskCourse
 from train.study.cases import Case
@@ -17,6 +19,7 @@ from train.study.plan import Plan
 from train.study.records import Cell, Record
 from train.study.report import Report
 from train.study.sets import Sets
+from train.study.size_figures import Filters
 
 TEST_IMAGES = 1000
 FAST_NETWORK = {"preset": "fast", "width": None}
@@ -66,8 +69,7 @@ class SizeStudy(Study[TaskCourse]):
         cases = enumerate(itertools.islice(self.cases(course, seed), TEST_IMAGES))
         each = [case.scores(seed * TEST_IMAGES + number) for number, case in cases]
         images = {name: [scores[name] for scores in each] for name in each[0]}
-        blocks = [prox for prox in course.network.proxes if isinstance(prox, ResidualProx)]
-        details = {"images": images, "filters": [x.lift.kernel.numpy().tolist() for x in blocks]}
+        details = {"images": images, "filters": _first_filters(course)}
         return {name: fmean(values) for name, values in images.items()}, details
 
     def present(self, records: list[Record]) -> Report:
@@ -86,7 +88,7 @@ class SizeStudy(Study[TaskCourse]):
         report.figure(
             "rss_dof",
             "Residual and degrees of freedom",
-            "Of the measurement, for each test image and seed. Whiskers span 5 to 95%.",
+            "Of the m measured samples, for each test image and seed. Whiskers span 5 to 95%.",
             size_figures.risk_boxes(records, self.SAMPLES),
         )
         report.table("Risk per measured sample", risk_table(records, self.SAMPLES), spread)
@@ -102,6 +104,17 @@ class SizeStudy(Study[TaskCourse]):
                 "Spectra of the first layer",
                 "The filters' summed DFT magnitudes, for the first seed at the highest σ. Zero "
                 "frequency is in the middle, and the number is the sum there over the largest.",
-                size_figures.spectra(records, self.SAMPLES),
+                size_figures.spectra(self._untrained(records), records, self.SAMPLES),
             )
         return report
+
+    def _untrained(self, records: list[Record]) -> list[Filters]:
+        """The first seed's filters at the start: the shared ones, and then the changing ones."""
+        cells = (records[0].cell | {"sharing": way} for way in SHARINGS)
+        courses = (self.settings(cell).course(default_strategy()) for cell in cells)
+        return [filters for course in courses for filters in _first_filters(course)]
+
+
+def _first_filters(course: Course) -> list[Filters]:
+    blocks = [prox for prox in course.network.proxes if isinstance(prox, ResidualProx)]
+    return [block.lift.kernel.numpy().tolist() for block in blocks]

@@ -30,9 +30,9 @@ REDUNDANCIES = (10, 60)
 SCALES = tuple(2 * redundancy for redundancy in REDUNDANCIES)
 """Of ΦᵀΦ at the start. The paper's grows with the redundancy, so each is tried with both."""
 FRAME_LENGTH = {"fast": 256, "paper": 800}
-NARROW = {"batch_size": 32, "steps": 400}
+NARROW = {"batch_size": 32, "steps": 300}
 NARROW_FRAMES = 8192
-RATES = {"fast": (3e-3, 1e-2), "paper": (PAPER.learning_rate,)}
+RATES = {"fast": (3e-4, 1e-3, 3e-3), "paper": (PAPER.learning_rate,)}
 RATE = SpeechArchitecture.rate
 CLIP_SECONDS = 3
 SETTING = ("ratio", "decoder", "redundancy", "scale")
