@@ -117,6 +117,13 @@ def test_unlike_pages_keep_their_order(tmp_path, heights, metadata):
         write_image(tmp_path / "b.png", *pages)
 
 
+def test_a_stack_behind_one_page_is_not_cut_to_that_page(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        file.write(noise((9, 9)))
+        file.write(noise((5, 6, 7)), truncate=True, **GREY)
+    assert_refused(tmp_path / "a.tif", "several series")
+
+
 def test_min_is_white_looks_the_same_as_png(tmp_path):
     tifffile.imwrite(tmp_path / "a.tif", noise((5, 7)), photometric="miniswhite")
     with (

@@ -95,7 +95,7 @@ def test_a_volumes_slices_are_held_out_together(images, tmp_path):
     for name in "abc":
         np.savez(tmp_path / f"{name}.npz", image=np.array(images[:4]))
     training, validation = (
-        {entry.name for entry in part} for part in split(tmp_path, None, Hints(), True)
+        {entry.source for entry in part} for part in split(tmp_path, None, Hints(), True)
     )
     assert len(training) == 2 and len(validation) == 1 and not training & validation
 

@@ -123,7 +123,8 @@ def _groups(file: tifffile.TiffFile) -> list[list[tifffile.TiffPageSeries]]:
     appended = all(p.kind == "shaped" or (p.kind == "generic" and len(p) == 1) for p in parts)
     if len(parts) == 1 or (len(forms) == 1 and appended):
         return [parts]
-    if any(part.kind not in ("shaped", "generic") for part in parts):
+    # A series can be stored behind a single page, and would lose its other planes.
+    if any(part.kind not in ("shaped", "generic") or part.is_truncated for part in parts):
         raise InputError("it holds several series; save each as its own file")
     pages = (page.aspage() for page in file.pages)
     return [[tifffile.TiffPageSeries([page])] for page in pages if not page.is_reduced]
