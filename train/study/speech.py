@@ -70,7 +70,8 @@ class SpeechStudy(Study[SpeechCourse]):
         sensing = course.matrix, course.sigma
         lmmse = Lmmse(course.matrix, course.corpus.autocovariance, course.sigma)
         linear = score(lmmse, course.corpus.test.samples, *sensing)
-        scores = course.generalisation(course.corpus.test) | {"lmmse_snr": linear["snr"]}
+        test = course.scores(course.corpus.test, seed=1)
+        scores = course.generalisation(test) | {"lmmse_snr": linear["snr"]}
         measurements = noisy_measurements(self.clip, np.arange(len(self.clip)), *sensing)
         clip = course.network.recover(measurements).ravel()
         return scores, {} if seed else {"clip": clip.tolist()}

@@ -66,22 +66,21 @@ class SpeechCourse(Course):
     def validate(self) -> dict[str, float]:
         self.listening.show()
         frames = self.corpus.validation
-        scores = self._score(frames, frames.spread(VALIDATION_FRAMES), seed=1)
+        scores = self.scores(frames, frames.spread(VALIDATION_FRAMES), seed=1)
         relative_error = 10 ** (-scores["snr"] / 10)
         return {"loss/validation": relative_error, "snr": scores["snr"], "mse": scores["mse"]}
 
     def report(self, folder: Path) -> dict[str, Any]:
         """The validation scores, and those of the training and test sets with the same weights."""
         self.listening.save_picture(folder / PICTURE_FILE)
-        validation, test = self.corpus.validation, self.corpus.test
-        scores = self._score(validation, seed=1) | {"test_set": "test" if test else "validation"}
-        return scores | self.generalisation(test or validation)
+        validation, frames = self.scores(self.corpus.validation, seed=1), self.corpus.test
+        test = self.scores(frames, seed=1) if frames else validation
+        test_set = {"test_set": "test" if frames else "validation"}
+        return validation | test_set | self.generalisation(test)
 
-    def generalisation(self, held_out: Frames) -> dict[str, float]:
-        train, test = (
-            self._score(self.corpus.training, self.batches.fixed),
-            self._score(held_out, seed=1),
-        )
+    def generalisation(self, test: dict[str, Any]) -> dict[str, float]:
+        """The `scores` of held-out frames, beside those of the training set."""
+        train = self.scores(self.corpus.training, self.batches.fixed)
         return {
             "train_snr": train["snr"],
             "train_mse": train["mse"],
@@ -107,7 +106,7 @@ class SpeechCourse(Course):
             "matrix": matrix_id(self.matrix),
         }
 
-    def _score(self, frames: Frames, indices: Array | None = None, seed: int = 0) -> dict[str, Any]:
+    def scores(self, frames: Frames, indices: Array | None = None, seed: int = 0) -> dict[str, Any]:
         indices = frames.spread(REPORT_FRAMES) if indices is None else indices
         return score(self.network.recover, frames.samples, self.matrix, self.sigma, seed, indices)
 
