@@ -51,4 +51,4 @@ def run_python(*arguments: object) -> tuple[float, float]:
     _, status, usage = os.wait4(process.pid, 0)
     if status:
         raise click.ClickException(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss / 2**20
+    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9

@@ -123,7 +123,8 @@ def test_undoing_clipping_inverts_the_mean_of_clipped_noise():
     truth = np.array([0, 5, 20, 60, 128, 240, 255])
     noise = 25 * scipy.stats.norm.ppf((np.arange(10_000) + 0.5) / 10_000)
     means = np.clip(truth[:, None] + noise, 0, 255).mean(axis=1).astype(np.float32)
-    np.testing.assert_allclose(undo_clipping(means, 25.0, 0.0, 255.0), truth, atol=0.1)
+    undone = undo_clipping(means[None, None], 25.0, 0.0, 255.0)[0, 0]
+    np.testing.assert_allclose(undone, truth, atol=0.1)
 
 
 def test_clipped_noise_does_not_grey_the_blacks(camera, rng):

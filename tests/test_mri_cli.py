@@ -71,6 +71,20 @@ def test_a_volumes_figures_pool_its_slices(run, model):
     assert not np.load("out.npy")[1].any()
 
 
+def test_slices_come_back_in_order_and_a_bad_one_stops_the_file(run, model):
+    volume = np.arange(1, 41)[:, None, None] * KSPACE * LINES
+    np.save("volume.npy", volume)
+    run("volume.npy", "-o", "out.npy", "--slice-axis", 0)
+    first = tfunroll.reconstruct_mri(volume[0], model=model).image
+    np.testing.assert_allclose(
+        np.load("out.npy") / np.arange(1, 41)[:, None, None] - first, 0, atol=1e-4
+    )
+    volume[3, 9, 8] = np.nan
+    np.save("volume.npy", volume)
+    failed = run("volume.npy", "-o", "bad.npy", "--slice-axis", 0)
+    assert failed.exit_code == 1 and "NaN" in failed.stderr and not Path("bad.npy").exists()
+
+
 def test_a_padded_fastmri_file_comes_back_plain_cropped_and_anonymous(run):
     kspace = np.array([KSPACE, 2 * KSPACE], np.complex64)
     kspace[..., :3] = kspace[..., -3:] = 0

@@ -180,5 +180,5 @@ def test_a_model_that_holds_code_is_refused(shipped, tmp_path):
     shutil.copy(shipped.folder / "card.json", tmp_path)
     layers = [keras.Input((1,)), keras.layers.Lambda(lambda x: x)]
     keras.Sequential(layers).save(tmp_path / "model.keras")
-    with pytest.raises(tfunroll.InputError, match="not a tfunroll model"):
+    with pytest.raises(tfunroll.InputError, match="holds code"):
         tfunroll.load_model(tmp_path)

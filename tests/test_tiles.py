@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tfunroll
-from tfunroll.models.tiles import Tiling
+from tfunroll.models.tiles import Tiling, thinned
+from tfunroll.risk.clipping import clipping_bounds
 from tfunroll.risk.noise import UnitDenoiser
 
 
@@ -26,6 +27,21 @@ def test_tiles_give_the_map_and_the_sum_of_the_whole(height, width, side, wraps)
     enlarged, total = Tiling(3, side, wraps).apply(function, plane, summed=1)
     np.testing.assert_allclose(enlarged[1::2, ::2], expected, atol=1e-3)
     assert total == pytest.approx(expected.sum(), rel=1e-5)
+
+
+@pytest.mark.parametrize("tiling", [Tiling(), Tiling(3, 8)])
+def test_a_result_can_be_written_over_a_plane_that_it_adds_to(tiling, rng):
+    plane, total = rng.random((2, 30, 21, 1), np.float32)
+    expected = total + blur(plane)
+    (result,) = tiling.apply(lambda a, b: [b + blur(a)], plane, total, into=total)
+    assert result is total
+    np.testing.assert_allclose(total, expected, atol=1e-6)
+
+
+def test_a_large_plane_is_thinned_and_still_shows_its_clipping(rng):
+    plane = rng.standard_normal((3000, 3000, 1), np.float32).clip(-3, None)
+    assert thinned(plane[:2000]).shape == (2000, 3000, 1) and len(thinned(plane)) == 1000
+    assert list(map(float, clipping_bounds(plane))) == [-3, np.inf]
 
 
 @given(st.integers(1, 300))

@@ -10,6 +10,8 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+THREADS = min(os.cpu_count() or 1, 8)
+"""Batches and slices run side by side, as most of their operations are too small to share."""
 STDERR = 2
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 

@@ -69,4 +69,4 @@ def _write_error_map(path: Path, error_map: Any) -> None:
     if path.suffix.lower() in FIGURE_SUFFIXES:
         save_error_map(path, error_map)
     else:
-        write_image(path, Picture(error_map.astype("float32")))
+        write_image(path, Picture(error_map.astype("float32", copy=False)))

@@ -1,5 +1,7 @@
-"""Reconstructing one MRI file, slice by slice."""
+"""Reconstructing one MRI file, a few slices at a time."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 from tqdm import tqdm
 
 import tfunroll
+from tfunroll import runtime
 from tfunroll.cli.files import Job
 from tfunroll.cli.records import combined, record_of
 from tfunroll.io.mri import (
@@ -21,6 +24,9 @@ from tfunroll.io.mri import (
 from tfunroll.restore.sensitivities import estimate_sensitivities
 from tfunroll.restore.slices import Slice, read_slice
 from tfunroll.types import Array
+
+SAMPLES_AT_ONCE = 1 << 23
+"""Slices are reconstructed side by side as long as they have no more samples than this in all."""
 
 
 @dataclass(frozen=True)
@@ -49,20 +55,26 @@ class Request:
                 self.sensitivities or job.source, scan.shape, self.sensitivities_variable
             )
         images = np.empty((len(scan), *(scan.crop or scan.shape[2:])), np.complex64)
-        records, rates = [], []
-        for index in tqdm(range(len(scan)), unit="slice", leave=False, disable=None, delay=2):
+        rates, network = np.zeros(len(scan)), self._network()
+
+        def fill(index: int) -> dict[str, Any]:
             measured = read_slice(scan, index)
             maps = given_maps(index) if given_maps else _calibrated(scan, index)
-            mask = _sampled(measured, given_mask)
+            mask = measured.acquired if given_mask is None else measured.acquired & given_mask
             result = tfunroll.reconstruct_mri(
-                measured.kspace, mask, self.model, sensitivities=maps, sigma=self.sigma
+                measured.kspace, mask, network, sensitivities=maps, sigma=self.sigma
             )
             images[index] = measured.cropped(result.image)
-            if measured.kspace.any():
-                records.append(record_of(result, self.risk))
-                rates.append(mask.mean())
+            rates[index] = mask.mean() * measured.kspace.any()
+            return record_of(result, self.risk)
+
+        at_once = SAMPLES_AT_ONCE // math.prod(scan.shape[1:]) or 1
+        with ThreadPoolExecutor(min(runtime.THREADS, at_once)) as pool:
+            slices = pool.map(fill, range(len(scan)))
+            records = list(tqdm(slices, total=len(scan), leave=False, disable=None, delay=2))
         write_images(job.output, images, scan)
-        rate = float(np.mean(rates or 1))
+        filled = np.flatnonzero(rates)
+        rate = float(rates[filled].mean()) if filled.size else 1.0
         sampling = "fully sampled" if rate == 1 else f"{min(rate, 0.999):.1%} sampled"
         return {
             "shape": images.shape,
@@ -70,11 +82,15 @@ class Request:
             "sampled": rate,
             "voxel_size": scan.voxel_size,
             "assumptions": [*scan.assumptions, sampling],
-        } | combined(records or [record_of(result, self.risk)])
+        } | combined([records[index] for index in filled] or records)
 
+    def _network(self) -> Any:
+        """Loaded only once the file has proved readable, and before any thread needs it."""
+        runtime.start()
 
-def _sampled(measured: Slice, given: Array | None) -> Array:
-    return measured.acquired if given is None else measured.acquired & given
+        from tfunroll.models.folder import model_for
+
+        return model_for("mri", self.model)
 
 
 def _calibrated(scan: Scan, index: int) -> Array | None:

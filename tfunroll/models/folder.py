@@ -28,6 +28,8 @@ def load_model(model: str | os.PathLike[str]) -> keras.Model:
     try:
         network = keras.saving.load_model(path.resolve(), compile=False, safe_mode=True)
     except (OSError, ValueError, TypeError, KeyError, zipfile.BadZipFile) as error:
+        if "arbitrary code" in str(error):
+            raise InputError(f"{path} holds code, which is never loaded") from error
         raise InputError(f"{path} is missing, damaged or not a tfunroll model") from error
     if not isinstance(network, UnrolledNetwork | SpeechDecoder):
         raise InputError(f"{path} is not a tfunroll model")

@@ -1,6 +1,5 @@
 """The decoder of compressed speech."""
 
-import os
 import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -19,11 +18,11 @@ from tfunroll.layers.ista import Ista
 from tfunroll.models.card import Card
 from tfunroll.models.speech_presets import SpeechArchitecture
 from tfunroll.operators.dense import Dense
+from tfunroll.runtime import THREADS
 from tfunroll.types import Array, Tensor
 
 BATCH = 64
 """Frames decoded at once: enough for quick matrix products, and few enough to stay in the cache."""
-THREADS = min(os.cpu_count() or 1, 8)
 CONTEXT = 2
 """How many frames on either side can change a frame noticeably."""
 LARGEST = 1e30
@@ -94,7 +93,6 @@ class SpeechDecoder(keras.Model):
             decoded = ops.convert_to_numpy(decode(flat[window], joined[window]))
             frames[start : start + BATCH] = decoded[lead : lead + BATCH]
 
-        # Many of the operations are too small to be shared among cores, so batches overlap.
         with ThreadPoolExecutor(THREADS) as pool:
             list(pool.map(fill, range(0, len(flat), BATCH)))
         if not np.isfinite(frames).all():

@@ -7,11 +7,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from keras import ops
 
 from tfunroll.layers.shrinkage import GRID
 from tfunroll.types import Array, Tensor
 
 TILE = 640
+AVERAGED_SAMPLES = 1 << 22
 
 
 class _Span(NamedTuple):
@@ -32,16 +34,23 @@ class Tiling:
     """Whether tiles at a border see the opposite one."""
 
     def apply(
-        self, function: Callable[..., Sequence[Tensor]], *planes: Array, summed: int = 0
+        self,
+        function: Callable[..., Sequence[Tensor]],
+        *planes: Array,
+        summed: int = 0,
+        into: Array | None = None,
     ) -> list[Any]:
         """`function(*planes)`, which is given float32. The last `summed` results are only added up.
 
-        Each result has the size of the planes, or a multiple of that.
+        Each result has the size of the planes, or a multiple of that. The first is written `into`
+        an array, if there is one.
         """
         if self.radius is None:
             outputs = list(map(np.array, function(*map(_as_float32, planes))))
+            if into is not None:
+                into[...], outputs[0] = outputs[0], into
             return [_total(x) if at >= len(outputs) - summed else x for at, x in enumerate(outputs)]
-        results: dict[int, Any] = {}
+        results: dict[int, Any] = {} if into is None else {0: into}
         height, width, _ = planes[0].shape
         for rows, columns in itertools.product(self._spans(height), self._spans(width)):
             pieces = [self._piece(plane, rows.read, columns.read) for plane in planes]
@@ -80,6 +89,13 @@ def strips(values: Array) -> list[slice]:
     """Runs of rows, for arithmetic whose temporaries would otherwise be as large as the picture."""
     rows = math.ceil(TILE**2 * len(values) / values.size)
     return [slice(start, start + rows) for start in range(0, len(values), rows)]
+
+
+def thinned(plane: Tensor) -> Tensor:
+    """All rows of an ordinary plane, and enough of a large one's to take averages over."""
+    size = plane.size if isinstance(plane, np.ndarray) else ops.size(plane)
+    # An odd step sees both rows of a sensor's colour pattern.
+    return plane[:: size // (2 * AVERAGED_SAMPLES) * 2 + 1]
 
 
 def _as_float32(values: Array) -> Array:

@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfunroll.layers import ShrinkageProx
 from tfunroll.models.folder import Network
 from tfunroll.models.served import Served
+from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import Prox, UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
 from tfunroll.types import Array, Tensor
@@ -31,7 +32,7 @@ def inverter(
     network: Network, operator: Operator, plane: Array, sigma: float, **description: Tensor
 ) -> Callable[[Array], Sequence[Tensor]]:
     """`invert`, for tiles of `plane`. A server is sent the `description` of the operator."""
-    contrast = contrast_of(plane[None].astype("float32"))[0]
+    contrast = contrast_of(thinned(plane)[None].astype("float32"))[0]
     if isinstance(network, Served):
         inputs = description | {"sigma": sigma, "contrast": contrast}
         return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)

@@ -25,6 +25,15 @@ class Solver:
     def __call__(self, plane: Array) -> list[Array]:
         return self.tiling.apply(self.run, plane)
 
+    def fill(self, view: Array, plane: Array) -> Array:
+        """Write x into `view`, in its type, and return Φx."""
+
+        def stored(piece: Array) -> list[Tensor]:
+            image, predicted = self.run(piece)
+            return [in_type(np.array(image), view.dtype), predicted]
+
+        return self.tiling.apply(stored, plane, into=view)[1]
+
     def predict(self, piece: Array) -> Array:
         return np.asarray(self.run(piece)[1])
 
@@ -48,9 +57,7 @@ class Inversion:
         for plane, view in zip(planes, views, strict=True):
             noises.append(self._noise(plane) if total_sigma is None else WhiteNoise(total_sigma))
             solvers.append(self.solver(plane, noises[-1].sigma))
-            image, predicted = solvers[-1](plane)
-            view[...] = in_type(image, restored.dtype)
-            predictions.append(predicted)
+            predictions.append(solvers[-1].fill(view, plane))
 
         def assess(
             plane: Array, noise: WhiteNoise, solver: Solver, predicted: Array

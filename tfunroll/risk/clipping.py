@@ -7,6 +7,7 @@ import math
 
 import tensorflow as tf
 
+from tfunroll.models.tiles import thinned
 from tfunroll.types import Tensor
 
 REACH = 2.2
@@ -19,16 +20,18 @@ def clipping_bounds(plane: Tensor) -> tuple[Tensor, Tensor]:
     Going by the values and not their type also finds clipped floats, and 12 bits stored in 16.
     """
     plane = tf.convert_to_tensor(plane, tf.float32)
-    pile = tf.maximum(8.0, 3e-4 * tf.cast(tf.size(plane), tf.float32))
+    rows = thinned(plane)
+    pile = tf.maximum(8.0, 3e-4 * tf.cast(tf.size(rows), tf.float32))
 
     def bound(extreme: Tensor, otherwise: float) -> Tensor:
         return tf.where(
-            tf.math.count_nonzero(plane == extreme, dtype=tf.float32) > pile, extreme, otherwise
+            tf.math.count_nonzero(rows == extreme, dtype=tf.float32) > pile, extreme, otherwise
         )
 
     return bound(tf.reduce_min(plane), -math.inf), bound(tf.reduce_max(plane), math.inf)
 
 
+@tf.function(input_signature=[tf.TensorSpec([None] * 3), *[tf.TensorSpec(())] * 3], autograph=False)
 def undo_clipping(denoised: Tensor, sigma: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Solve E clip(x + noise) = denoised for x: clipped noise averages to grey, not to black."""
     estimate = denoised

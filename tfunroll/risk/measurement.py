@@ -50,7 +50,7 @@ def assess_measurement(
     if not unchecked:
         if found.doubt:
             return MeasurementError(count, rss, reason=found.doubt)
-        if found.shares(measured, tiling)[0] < 0.98:
+        if found.intact_share(measured, tiling) < 0.98:
             return MeasurementError(count, rss, reason="some pixels are clipped or blank")
     borne_out = sigma is not None and (unchecked or abs(sigma / found.sigma - 1) < found.tolerance)
     level = sigma if sigma and borne_out else found.sigma

@@ -72,14 +72,12 @@ class Noise(ABC):
 
         return denoiser.tiling.apply(denoise, plane)[0]
 
-    def shares(self, plane: Array, tiling: Tiling) -> tuple[float, float]:
-        """The shares of the samples that are `intact`, and that are clipped."""
-        intact, clipped = tiling.apply(
-            lambda piece: [self.intact(piece), (piece <= self.low) | (piece >= self.high)],
-            plane,
-            summed=2,
-        )
-        return intact / plane.size, clipped / plane.size
+    def inside(self, plane: Array) -> Array:
+        """Which samples were not clipped."""
+        return (plane > self.low) & (plane < self.high)
+
+    def intact_share(self, plane: Array, tiling: Tiling) -> float:
+        return tiling.apply(lambda piece: [self.intact(piece)], plane, summed=1)[0] / plane.size
 
     def intact(self, plane: Array) -> Array:
         """Which samples have the full noise: those neither blank nor near a clipping bound."""

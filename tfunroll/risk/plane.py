@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import tensorflow as tf
 
-from tfunroll.models.tiles import Tiling, strips
+from tfunroll.models.tiles import Tiling, strips, thinned
 from tfunroll.risk.identity import DRIFTS, Reading, Reference, read_identity
 from tfunroll.risk.noise import Noise, WhiteNoise
 from tfunroll.risk.noise_estimation import AMBIGUOUS, TOO_SMALL
@@ -36,25 +36,24 @@ def assess(
     """`found` is the noise as estimated from the plane, and `sigma` what the user says it is."""
     if sigma == 0:
         return Refusal("σ is 0, so there is no noise to measure the error by")
-    intact, clipped = found.shares(subject.noisy, subject.tiling)
-    remark = None if sigma is None else _objection(found, sigma, intact)
+    remark = None if sigma is None else _objection(subject, found, sigma)
     if sigma is not None and remark is None:
         return sure(subject, sigma)
     if found.doubt:
         return Refusal(remark if remark and found.doubt == TOO_SMALL else found.doubt)
-    if clipped > 0.4:
+    if found.inside(thinned(subject.noisy).astype(np.float32)).mean() < 0.6:
         return Refusal("over 40% of the samples are clipped")
     outcome = _identity(subject, found, reference())
     return replace(outcome, remark=remark) if isinstance(outcome, Estimate) else outcome
 
 
-def _objection(found: Noise, sigma: float, intact: float) -> str | None:
+def _objection(subject: Subject, found: Noise, sigma: float) -> str | None:
     """Why SURE would mislead: it is off by a decibel for each 2% that σ is."""
     if found.kind != "white" or found.doubt not in (None, AMBIGUOUS, TOO_SMALL):
         return f"SURE needs white noise, and this is {found.description}"
     if not bears_out(sigma, found.sigma, found.tolerance, found.tilt):
         return f"SURE needs the true σ, and the picture shows {found.sigma:.3g}, not {sigma:.3g}"
-    if intact < 0.99:
+    if found.intact_share(subject.noisy, subject.tiling) < 0.99:
         return "SURE needs noise in every pixel, and some are clipped or blank"
     return None
 
@@ -129,7 +128,9 @@ def _transfer(estimate: Estimate, reading: Reading, found: Noise, subject: Subje
         return [local + smooth(gap), excess, gap, seen.diagonal, seen.passed]
 
     planes = subject.noisy, reading.denoised, subject.denoised, estimate.squared_error
-    local, excess, gap, dof, passed = subject.tiling.apply(terms, *planes, summed=4)
+    local, excess, gap, dof, passed = subject.tiling.apply(
+        terms, *planes, summed=4, into=planes[-1]
+    )
     mse = estimate.mse + (excess - 2 * reading.intact_variance) / local.size
     scatter = 4 * gap + 8 * abs(passed - reading.passed)
     return replace(

@@ -60,7 +60,7 @@ def sense(
 ) -> Sensitivity:
     """`level` is the image whose brightness sets that of photon noise, if not `denoised`."""
     rng, probes = np.random.default_rng(0x5EED), probes_for(plane)
-    probed, level = (plane > noise.low) & (plane < noise.high), denoised if level is None else level
+    probed, level = noise.inside(plane), denoised if level is None else level
     diagonal, covariance, passed = np.zeros((3, *plane.shape), np.float32)
     for _ in range(probes):
         signs = random_signs(plane.shape, rng) * probed
