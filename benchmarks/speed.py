@@ -55,11 +55,12 @@ def in_process(task: str, served: Path) -> None:
 def main() -> None:
     """Python and the command line estimate σ; the command line estimates the error too."""
     click.echo(f"tfunroll --help: {run_python('-m', 'tfunroll', '--help')[0]:.2f} s")
-    click.echo(f"import: {run_python('-c', 'import tfunroll.operators')[0]:.1f} s")
+    seconds = min(run_python("-c", "import tensorflow")[0] for _ in range(2))
+    click.echo(f"import tensorflow: {seconds:.1f} s")
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for task in ARGUMENTS:
-            for shape in SHAPES[1::2]:
+            for shape in SHAPES:
                 click.echo(f"tfunroll {task} {shape}: {command_line(task, shape, folder)}")
         run_python("-m", "serving.export", "--all", "--out", folder)
         for task in ARGUMENTS:

@@ -10,7 +10,6 @@ import numpy as np
 from tqdm import tqdm
 
 import tfunroll
-from tfunroll import runtime
 from tfunroll.cli.files import Job
 from tfunroll.cli.records import combined, record_of
 from tfunroll.io.mri import (
@@ -23,6 +22,7 @@ from tfunroll.io.mri import (
 )
 from tfunroll.restore.sensitivities import estimate_sensitivities
 from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.runtime import THREADS
 from tfunroll.types import Array
 
 SAMPLES_AT_ONCE = 1 << 23
@@ -55,23 +55,27 @@ class Request:
                 self.sensitivities or job.source, scan.shape, self.sensitivities_variable
             )
         images = np.empty((len(scan), *(scan.crop or scan.shape[2:])), np.complex64)
-        rates, network = np.zeros(len(scan)), self._network()
+        rates = np.zeros(len(scan))
 
         def fill(index: int) -> dict[str, Any]:
             measured = read_slice(scan, index)
             maps = given_maps(index) if given_maps else _calibrated(scan, index)
             mask = measured.acquired if given_mask is None else measured.acquired & given_mask
             result = tfunroll.reconstruct_mri(
-                measured.kspace, mask, network, sensitivities=maps, sigma=self.sigma
+                measured.kspace, mask, self.model, sensitivities=maps, sigma=self.sigma
             )
             images[index] = measured.cropped(result.image)
             rates[index] = mask.mean() * measured.kspace.any()
             return record_of(result, self.risk)
 
+        # The first goes alone, as it loads the model and whatever of the file is not streamed.
+        records, others = [fill(0)], range(1, len(scan))
         at_once = SAMPLES_AT_ONCE // math.prod(scan.shape[1:]) or 1
-        with ThreadPoolExecutor(min(runtime.THREADS, at_once)) as pool:
-            slices = pool.map(fill, range(len(scan)))
-            records = list(tqdm(slices, total=len(scan), leave=False, disable=None, delay=2))
+        with ThreadPoolExecutor(min(THREADS, at_once)) as pool:
+            done = pool.map(fill, others)
+            records += tqdm(
+                done, total=len(others), unit="slice", leave=False, disable=None, delay=2
+            )
         write_images(job.output, images, scan)
         filled = np.flatnonzero(rates)
         rate = float(rates[filled].mean()) if filled.size else 1.0
@@ -83,14 +87,6 @@ class Request:
             "voxel_size": scan.voxel_size,
             "assumptions": [*scan.assumptions, sampling],
         } | combined([records[index] for index in filled] or records)
-
-    def _network(self) -> Any:
-        """Loaded only once the file has proved readable, and before any thread needs it."""
-        runtime.start()
-
-        from tfunroll.models.folder import model_for
-
-        return model_for("mri", self.model)
 
 
 def _calibrated(scan: Scan, index: int) -> Array | None:
