@@ -60,7 +60,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         for task in ARGUMENTS:
-            for shape in SHAPES:
+            for shape in SHAPES[:2]:
                 click.echo(f"tfunroll {task} {shape}: {command_line(task, shape, folder)}")
         run_python("-m", "serving.export", "--all", "--out", folder)
         for task in ARGUMENTS:

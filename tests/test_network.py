@@ -113,6 +113,15 @@ def test_changing_weights_are_one_block_per_iteration(small_network):
     assert changing.count_params() - 3 == 3 * (shared.count_params() - 3)
 
 
+@pytest.mark.parametrize(("sharing", "sources"), [("shared", [0]), ("changing", [0, 0, 1, 1])])
+def test_a_block_inherits_from_the_one_at_its_stage(sharing, sources, small_network):
+    parent, child = small_network(sharing="changing"), small_network(sharing=sharing, iterations=4)
+    for index, prox in enumerate(parent.proxes):
+        prox.fine[0].slope.assign(np.full(64, index))
+    child.inherit(parent)
+    assert [prox.fine[0].slope.numpy()[0] for prox in child.proxes] == sources
+
+
 def test_shared_stages_keep_statistics_per_iteration(small_network, rng):
     network = small_network(prox="residual", colour=False)
     network.unroll(rng.normal(3, 1, (2, 8, 8, 1)), [1, 1], training=True)

@@ -1,6 +1,5 @@
 """The unrolled image network."""
 
-import itertools
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
@@ -142,7 +141,8 @@ class UnrolledNetwork(keras.Model):
         if parent.architecture == self.architecture:
             self.set_weights(parent.get_weights())
             return
-        for prox, source in zip(self.proxes, itertools.cycle(parent.proxes)):
+        for index, prox in enumerate(self.proxes):
+            source = parent.proxes[index * len(parent.proxes) // len(self.proxes)]
             # What a guided block has beyond a plain one comes last, and starts with no effect.
             for ours, theirs in zip(prox.trainable_weights, source.trainable_weights, strict=False):
                 ours.assign(theirs.value)

@@ -33,11 +33,12 @@ class UnrolledSettings(Settings):
     def architecture_from(self, parent: Architecture) -> Architecture:
         """The network to train from `init`: its proximal block, in this task's loop."""
         preset = ARCHITECTURES[self.task][self.preset]
-        iterations = parent.iterations
-        if parent.step == "gradient" != preset.step:
-            parent, iterations = replace(parent, step=preset.step), preset.iterations
+        loop = preset if parent.step == "gradient" != preset.step else parent
         design = replace(
-            parent, iterations=self.iterations or iterations, sharing=self.sharing or parent.sharing
+            parent,
+            step=loop.step,
+            iterations=self.iterations or loop.iterations,
+            sharing=self.sharing or loop.sharing,
         )
         if self.override(design) != design or design.kind != preset.kind:
             raise InputError(
