@@ -161,7 +161,7 @@ def test_the_shipped_model_scores_what_its_card_says(shipped, data):
     planes = [read_planes(path)[0] for path in list_sources(data / "images/bsd68")]
     measured = average([trial.scores for trial in denoising_trials(shipped, planes, 25)], {})
     assert measured["psnr"] == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
-    assert measured["psnr"] >= 29.0
+    assert measured["psnr"] >= 29.15
 
 
 def test_a_denoiser_stops_early_only_if_it_was_trained_to(small_network, camera, rng):
