@@ -1,12 +1,15 @@
 import io
+import shutil
 
 import numpy as np
 import pytest
 import scipy.ndimage
 import tensorflow as tf
+from click.testing import CliRunner
 from PIL import Image
 
 import tfunroll
+import train.calibrate
 from tfunroll import risk
 from tfunroll.models.tiles import Tiling
 from tfunroll.risk.identity import Calibration
@@ -152,6 +155,21 @@ def test_a_stack_combines_its_planes(camera, rng):
     assert together.rmse**2 == pytest.approx(np.mean([each.rmse**2 for each in apart]))
     assert together.dof == pytest.approx(sum(each.dof for each in apart))
     np.testing.assert_allclose(together.error_map[1], apart[1].error_map, rtol=1e-5)
+
+
+def test_the_calibrate_command_records_its_fit_or_refuses_few_copies(shipped, camera, tmp_path):
+    model = shutil.copytree(shipped.folder, tmp_path / "model")
+    for index, tile in enumerate(camera.reshape(4, 80, 4, 80).swapaxes(1, 2).reshape(16, 80, 80)):
+        Image.fromarray(tile.astype(np.uint8)).save(tmp_path / f"{index}.png")
+
+    def run(copies):
+        arguments = [str(model), "--data", str(tmp_path), "--copies", copies]
+        return CliRunner().invoke(train.calibrate.main, arguments)
+
+    assert "needs 50 usable copies" in run("1").stderr
+    assert run("5").exit_code == 0
+    calibration = tfunroll.load_model(model).card.calibration
+    assert 50 <= calibration["cases"] <= 80 and calibration["data"] == tmp_path.name
 
 
 def test_an_uncalibrated_model_borrows_the_shipped_ones_calibration(small_network, camera, rng):

@@ -91,7 +91,7 @@ def test_a_deblurrer_starts_with_the_denoisers_block(shipped, rng):
     network.inherit(shipped)
     image, change = rng.normal(0, 2, (2, 1, 16, 16, 3)).astype(np.float32)
     inherited = network.proxes[1](image, None, change)[0]
-    np.testing.assert_allclose(inherited, shipped.proxes[0](image)[0], atol=0.05)
+    np.testing.assert_allclose(inherited, shipped.proxes[1](image)[0], atol=0.05)
 
 
 def test_more_iterations_spread_the_same_schedule(small_network, rng):

@@ -10,16 +10,17 @@ from tfunroll.cli.conventions import Command
 
 @click.command(cls=Command)
 @click.argument("model")
-@click.option("--data", metavar="DIR", required=True, help="Clean images, 50 or more.")
-@click.option("--images", type=click.IntRange(1), default=210, show_default=True, help="At most.")
-def main(model: str, data: str, images: int) -> None:
+@click.option("--data", metavar="DIR", required=True, help="Clean images that it never saw.")
+@click.option("--images", type=click.IntRange(1), default=50, show_default=True, help="At most.")
+@click.option("--copies", type=click.IntRange(1), default=7, show_default=True, help="Of each.")
+def main(model: str, data: str, images: int, copies: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
     from tqdm import tqdm
 
     from tfunroll.io.planes import list_sources, read_planes, short_name
     from tfunroll.models.card import write_card
 
-    sources = list_sources(data)[:images]
+    sources = [source for source in list_sources(data)[:images] for _ in range(copies)]
     network = tfunroll.load_model(model)
     assert network.card and network.folder
 
@@ -30,7 +31,7 @@ def main(model: str, data: str, images: int) -> None:
     calibration = asdict(fit_calibration(features, shortfalls))
     calibration |= {"data": short_name(data), "cases": len(features)}
     write_card(network.folder, replace(network.card, calibration=calibration))
-    click.echo(f"Calibrated {network.folder} on {len(features)} images")
+    click.echo(f"Calibrated {network.folder} on {len(features)} noisy copies")
 
 
 if __name__ == "__main__":

@@ -39,7 +39,7 @@ def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Ar
             features.append(reading.features)
             shortfalls.append(np.log(error / reading.local_variance.mean()))
     if len(features) < FEW_CASES:
-        raise InputError(f"calibration needs {FEW_CASES} usable images, and has {len(features)}")
+        raise InputError(f"calibration needs {FEW_CASES} usable copies, and has {len(features)}")
     return np.array(features), np.array(shortfalls)
 
 
