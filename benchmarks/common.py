@@ -1,6 +1,5 @@
 """What the benchmarks share: the data folder, the test protocol and running a command."""
 
-import os
 import subprocess
 import sys
 import time
@@ -20,6 +19,13 @@ from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.types import Array
 
 SIGMA = 25
+
+# A process starts with its parent's peak memory on record, so the parent must be small.
+_LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 data_argument = click.argument("data", type=click.Path(exists=True, path_type=Path))
 
@@ -46,9 +52,7 @@ def best(function: Callable[[], object], repeats: int = 3) -> float:
 
 def run_python(*arguments: object) -> tuple[float, float]:
     """The seconds and peak gigabytes of a Python process."""
+    command = [sys.executable, "-c", _LAUNCHER, sys.executable, *map(str, arguments)]
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise click.ClickException(f"{arguments} failed")
-    return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e9
+    kilobytes = int(subprocess.check_output(command))
+    return time.perf_counter() - start, kilobytes * 1024 / 1e9

@@ -1,7 +1,7 @@
 """`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
 
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Self, get_args
 
 import numpy as np
@@ -76,10 +76,12 @@ def denoise(
         if plane.noise.sigma:
             plane.write(view)
 
+    @cache
     def assess_planes() -> Risk:
         outcomes = [plane.assess(total_sigma, noise, network) for plane in planes]
-        error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
         rss = sum(plane.rss for plane in planes)
+        planes.clear()  # Their results make room for the map.
+        error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
         return summarise(outcomes, error_map, views(error_map), rss, peak, rounding)
 
     noises = tuple(plane.noise for plane in planes)
