@@ -22,6 +22,12 @@ from train.common import grey_option, train, training_command
     "With sure, the data's own noise in its units [default: estimated].",
 )
 @click.option(
+    "--noise",
+    type=click.Choice(["white", "real"]),
+    help="What to add to clean images; real simulates cameras and microscopes.  "
+    "[default: white, or what --init learned]",
+)
+@click.option(
     "--early-share",
     type=float,
     help="The share of the loss for the iterations before the last, so that they can be results.",

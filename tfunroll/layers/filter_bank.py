@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfunroll.layers.convolution import MatrixConvolution
+from tfunroll.layers.levels import filter_variances, window_variances
 from tfunroll.types import Array, Shape, Tensor
 
 
@@ -45,12 +46,23 @@ class FilterBank(keras.layers.Layer):
         complete = self.filters == self.size**2
         self.decode.bias.assign(np.full(self.filters, 1.0 if complete else -1.0))
 
-    def call(self, plane: Tensor) -> tuple[Tensor, Tensor]:
-        """The responses to a plane whose sides divide by the stride, and their log energies."""
+    def call(
+        self, plane: Tensor, variance: Tensor = None, spectrum: Tensor = None
+    ) -> tuple[Tensor, Tensor]:
+        """The responses to a plane whose sides divide by the stride, and their log energies.
+
+        Energies are in units of the noise, which is white with σ = 1 unless it has a `variance`
+        at each pixel and a `spectrum`.
+        """
         margins = (self.margin, self.margin)
         phases = ops.space_to_depth(mirror(plane, margins, margins), self.stride)
         responses = ops.conv(phases, self._polyphase(self.transform))
-        return responses, ops.log(1 + ops.square(responses))
+        energies = ops.square(responses)
+        if spectrum is not None:
+            filters = _centred(ops.stop_gradient(self.transform))[:, :, 0]
+            energies = energies * (1 / filter_variances(filters, spectrum))[:, None, None]
+            energies = energies * (1 / window_variances(variance, self.stride))
+        return responses, ops.log(1 + energies)
 
     def noise(self, responses: Tensor, energies: Tensor, features: Tensor) -> Tensor:
         """The noise in the plane, given features that have seen its surroundings."""
@@ -69,9 +81,8 @@ class FilterBank(keras.layers.Layer):
 
     def _polyphase(self, filters: Tensor) -> Tensor:
         """The filters in polyphase form: oneDNN is very slow on wide kernels over one channel."""
-        centred = filters - ops.mean(filters, axis=(0, 1), keepdims=True)
         taps = self.size // self.stride
-        split = ops.reshape(centred, (taps, self.stride, taps, self.stride, self.filters))
+        split = ops.reshape(_centred(filters), (taps, self.stride, taps, self.stride, self.filters))
         return ops.reshape(ops.transpose(split, (0, 2, 1, 3, 4)), (taps, taps, -1, self.filters))
 
     def _windows(self, length: Tensor) -> Tensor:
@@ -90,6 +101,10 @@ def mirror(images: Tensor, rows: tuple[Tensor, Tensor], columns: tuple[Tensor, T
         phase = ops.mod(ops.arange(-before, length + after, dtype="int32"), period)
         images = ops.take(images, ops.minimum(phase, period - phase), axis=axis)
     return images
+
+
+def _centred(filters: Tensor) -> Tensor:
+    return filters - ops.mean(filters, axis=(0, 1), keepdims=True)
 
 
 def _lowest_cosines(size: int, count: int) -> Array:

@@ -24,6 +24,8 @@ class Architecture:
     """Images are scaled so that their noise has this σ inside the network."""
     complex_valued: bool = False
     """Whether images have two channels that are restored together: real and imaginary."""
+    real_noise: bool = False
+    """Whether a shrinkage block has the parts that learn from simulated cameras and microscopes."""
 
     @property
     def kind(self) -> tuple[object, ...]:

@@ -20,15 +20,13 @@ from tfunroll.layers import (
     ShrinkageProx,
 )
 from tfunroll.layers.consistency import ConsistencyStep
+from tfunroll.layers.levels import BANDS, OPPONENT, Levels
 from tfunroll.models.card import Card
 from tfunroll.models.presets import FAINTEST_NOISE, Architecture
 from tfunroll.operators import Identity, Operator
 from tfunroll.types import Tensor
 
 Prox = Callable[..., tuple[Tensor, Tensor]]
-
-OPPONENT = np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6])
-"""Columns of luma and two chromas. They are orthonormal, so white noise stays white."""
 
 
 @keras.saving.register_keras_serializable(package="tfunroll")
@@ -79,12 +77,14 @@ class UnrolledNetwork(keras.Model):
         training: bool = False,
         proxes: Sequence[Prox] | None = None,
         iterations: int | None = None,
+        levels: Levels | None = None,
     ) -> list[Tensor]:
         """The estimate after each iteration. Without an operator, this denoises.
 
         `sigma` and `contrast` have one value per image. The contrast is `contrast_of` the first
         estimate; give it for a patch or a tile, so that it is that of the whole picture.
         `proxes` are compiled stand-ins for the network's own, and `iterations` stops it early.
+        `levels` describe noise that is not white; only a shrinkage block makes use of them.
         """
         measurement = ops.convert_to_tensor(measurement, "float32")
         estimate = operator.start(measurement) if operator else measurement
@@ -96,6 +96,7 @@ class UnrolledNetwork(keras.Model):
         measurement = measurement / _per_image(unit, len(measurement.shape))
         estimate, contrast, memory, estimates = estimate / unit, contrast / sigma, None, []
 
+        levels = levels if self.architecture.prox == "shrinkage" else None
         blocks: Sequence[Any] = proxes or self.proxes
         for iteration, step in enumerate(self.steps[:iterations]):
             visit, index = divmod(iteration, len(blocks))
@@ -105,14 +106,14 @@ class UnrolledNetwork(keras.Model):
             )
             level = step.level(contrast)
             estimate, memory = self._prox(
-                prox, stepped / level, memory, (stepped - estimate) / level
+                prox, stepped / level, memory, (stepped - estimate) / level, levels
             )
             estimate = estimate * level
             estimates.append(estimate * unit)
         return estimates
 
     def _prox(
-        self, prox: Prox, image: Tensor, memory: Tensor, change: Tensor
+        self, prox: Prox, image: Tensor, memory: Tensor, change: Tensor, levels: Levels | None
     ) -> tuple[Tensor, Tensor]:
         """`prox` on luma and chroma, together or as separate grey images."""
         if self.architecture.complex_valued:
@@ -121,19 +122,24 @@ class UnrolledNetwork(keras.Model):
         rgb = channels == 3
         apart = channels != 1 and not (rgb and self.architecture.colour)
 
-        def planes(values: Tensor) -> Tensor:
-            if rgb:
-                values = ops.matmul(values, OPPONENT.astype("float32"))
-            if apart:
-                values = ops.reshape(ops.transpose(values, (0, 3, 1, 2)), (-1, height, width, 1))
-            return values
+        def separated(values: Tensor) -> Tensor:
+            return ops.reshape(ops.transpose(values, (0, 3, 1, 2)), (-1, height, width, 1))
 
+        def planes(values: Tensor) -> Tensor:
+            values = ops.matmul(values, OPPONENT) if rgb else values
+            return separated(values) if apart else values
+
+        if levels is not None and apart:
+            spectra = ops.reshape(levels.spectrum, (-1, 1, BANDS, BANDS))
+            compression = ops.repeat(levels.compression, channels)
+            levels = Levels(separated(levels.variance), spectra, compression)
+        prox = prox if levels is None else partial(prox, levels=levels)
         image, memory = prox(planes(image), memory, planes(change))
         if apart:
             image = ops.reshape(image, (batch, channels, height, width))
             image = ops.transpose(image, (0, 2, 3, 1))
         if rgb:
-            image = ops.matmul(image, OPPONENT.T.astype("float32"))
+            image = ops.matmul(image, OPPONENT.T)
         return image, memory
 
     def inherit(self, parent: "UnrolledNetwork") -> None:
@@ -143,8 +149,10 @@ class UnrolledNetwork(keras.Model):
             return
         for index, prox in enumerate(self.proxes):
             source = parent.proxes[index * len(parent.proxes) // len(self.proxes)]
-            # What a guided block has beyond a plain one comes last, and starts with no effect.
-            for ours, theirs in zip(prox.trainable_weights, source.trainable_weights, strict=False):
+            if isinstance(prox, ShrinkageProx):
+                prox.inherit(source)
+                continue
+            for ours, theirs in zip(prox.trainable_weights, source.trainable_weights, strict=True):
                 ours.assign(theirs.value)
         if parent.architecture.step == self.architecture.step:
             # The same schedule, spread over another number of iterations.
@@ -169,7 +177,8 @@ def contrast_of(images: Tensor) -> Tensor:
 
 def _block(design: Architecture, visits: int) -> keras.Layer:
     if design.prox == "shrinkage":
-        return ShrinkageProx(design.width, design.blocks, guided=design.step == "annealed")
+        guided = design.step == "annealed"
+        return ShrinkageProx(design.width, design.blocks, guided, design.real_noise)
     if design.prox == "dealiasing":
         return DealiasingProx(design.width, design.blocks)
     return ResidualProx(design.width, design.blocks, visits)

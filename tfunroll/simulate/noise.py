@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 import keras
+import numpy as np
 from keras import ops
 
 from tfunroll.types import Tensor
@@ -27,3 +28,7 @@ def as_uniform(normal: Tensor) -> Tensor:
 def as_index(count: int, normal: Tensor) -> Tensor:
     """Standard normal numbers, spread evenly over the integers below `count`."""
     return ops.minimum(ops.cast(count * as_uniform(normal), "int32"), count - 1)
+
+
+def log_uniform(rng: np.random.Generator, least: float, most: float) -> float:
+    return math.exp(rng.uniform(math.log(least), math.log(most)))

@@ -19,6 +19,8 @@ class Recipe:
     """Passes over a full set of `samples`, when no other length is given."""
     sigma: float | None = None
     """The noise level. None means every level for clean data, and an estimate for noisy data."""
+    noise: str | None = None
+    """What a denoiser's clean images get: "real" noise, or else white noise."""
     kernel: str | None = None
     factor: int | None = None
     downsampling: str | None = None

@@ -27,19 +27,21 @@ def identity_of(settings: Settings, course: Course) -> dict[str, Any]:
     }
 
 
-def card_of(settings: Settings, course: Course, loop: Loop, scores: dict[str, Any]) -> Card:
+def processors(replicas: int = 1) -> str:
     gpus = len(tf.config.list_logical_devices("GPU"))
     cores = joblib.cpu_count()  # Those that the run may use, in a container or a batch job too.
     cpu = f"{cores} {platform.machine()} CPU core{'s' * (cores > 1)}"
-    processors = f"{gpus} GPUs" if gpus else cpu
-    if (replicas := loop.strategy.num_replicas_in_sync) > max(gpus, 1):
-        processors = f"{replicas} replicas, with {processors} on the chief"
+    own = f"{gpus} GPUs" if gpus else cpu
+    return f"{replicas} replicas, with {own} on the chief" if replicas > max(gpus, 1) else own
+
+
+def card_of(settings: Settings, course: Course, loop: Loop, scores: dict[str, Any]) -> Card:
     training = {
         "command": settings.command(),
         "recipe": {name: x for name, x in _recipe(settings, course).items() if x is not None},
         "steps": loop.step,
         "minutes": round(float(loop.state.seconds) / 60, 1),
-        "hardware": f"{processors}, {course.precision}",
+        "hardware": f"{processors(loop.strategy.num_replicas_in_sync)}, {course.precision}",
     }
     return Card(
         settings.task,

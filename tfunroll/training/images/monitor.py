@@ -35,12 +35,9 @@ class Monitor:
         dof = float(np.sum(dofs)) / np.size(noisy)
         predicted = self.phi.forward(iterates[-1])
         rss, variance = float(np.mean((predicted - noisy) ** 2)), float(np.mean(sigma**2))
-        scores = {
-            "loss/validation": float(np.mean(losses)),
-            "risk/sure": rss - variance + 2 * variance * dof,
-            "risk/rss": rss,
-            "risk/dof": dof,
-        }
+        scores = {"loss/validation": float(np.mean(losses)), "risk/rss": rss, "risk/dof": dof}
+        if "spectrum" not in self.example:
+            scores["risk/sure"] = rss - variance + 2 * variance * dof
         if "clean" in self.example:
             clean = self.example["clean"]
             mse = np.mean((iterates[-1] - clean) ** 2, axis=(1, 2, 3))
@@ -59,10 +56,9 @@ class Monitor:
     @tf.function(autograph=False)
     def _measure(self) -> tuple[list[tf.Tensor], tf.Tensor, tf.Tensor]:
         iterates = []
-        sigma, contrast = self.example["sigma"], self.example.get("contrast")
 
         def predict(measurement: tf.Tensor) -> tf.Tensor:
-            iterates.extend(self.network.unroll(measurement, sigma, self.operator, contrast))
+            iterates.extend(self.objective.unroll(self.network, self.example, measurement, False))
             return self.phi.forward(iterates[-1])
 
         dofs = divergence(predict, self.measurement)

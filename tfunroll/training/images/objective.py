@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
+from tfunroll.layers.levels import Levels
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Operator
 from tfunroll.simulate.noise import Normal
@@ -32,6 +33,14 @@ class Objective(ABC):
     def operator(self, example: Example) -> Operator | None:
         """None for denoising."""
         return None
+
+    def unroll(
+        self, network: UnrolledNetwork, example: Example, measurement: Tensor, training: bool
+    ) -> list[Tensor]:
+        """The estimates for the example's measurement, or for one near it."""
+        levels = Levels(*map(example.get, Levels._fields)) if "spectrum" in example else None
+        known = example["sigma"], self.operator(example), example.get("contrast")
+        return network.unroll(measurement, *known, training, levels=levels)
 
     @abstractmethod
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:

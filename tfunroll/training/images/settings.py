@@ -19,6 +19,7 @@ from tfunroll.training.images import examples
 from tfunroll.training.images.blurred import Blurred
 from tfunroll.training.images.course import ImageCourse
 from tfunroll.training.images.degraded import Degraded
+from tfunroll.training.images.instruments import Instruments
 from tfunroll.training.images.monitor import validation_crops
 from tfunroll.training.images.objective import Objective
 from tfunroll.training.images.own_operator import check_operator
@@ -32,6 +33,7 @@ from tfunroll.types import Array
 
 TASK_OF = {
     "early_share": "denoise",
+    "noise": "denoise",
     "kernel": "deblur",
     "open_share": "deblur",
     "factor": "upscale",
@@ -44,12 +46,14 @@ TASK_OF = {
 class ImageSettings(UnrolledSettings):
     CHOICES = UnrolledSettings.CHOICES | {
         "loss": ("mse", "sure"),
+        "noise": ("white", "real"),
         "factor": FACTORS,
         "downsampling": METHODS,
     }
     FILES = (*UnrolledSettings.FILES, "kernel")
 
     loss: Literal["mse", "sure"] = "mse"
+    noise: Literal["white", "real"] | None = None
     early_share: float | None = None
     kernel: str | os.PathLike[str] | None = None
     open_share: float | None = None
@@ -71,6 +75,8 @@ class ImageSettings(UnrolledSettings):
             raise InputError("the SURE loss trains denoisers only")
         if self.early_share and (self.loss == "sure" or self.early_share >= 1):
             raise InputError("early_share must be below 1, and needs the loss mse")
+        if self.noise == "real" and (self.sigma or self.preset == "paper"):
+            raise InputError("real noise has every level, and needs the fast preset")
         if self.loss == "sure" and self.data is None:
             raise InputError("the SURE loss trains on your noisy pictures: name them with --data")
 
@@ -79,8 +85,13 @@ class ImageSettings(UnrolledSettings):
         card = parent and parent.card
         inherited = parent and self.architecture_from(parent.architecture)
         colour = (inherited or self.architecture(colour=True)).colour and not self.grey
-        patches, crops = self._data(self.recipe(strategy.num_replicas_in_sync, card), colour)
+        recipe = self.recipe(strategy.num_replicas_in_sync, card)
+        real = self.noise == "real" or bool(inherited and inherited.real_noise)
+        if real and self.task == "denoise" and not self.sigma and self.loss == "mse":
+            recipe = replace(recipe, noise=self.noise or "real")
+        patches, crops = self._data(recipe, colour)
         design = inherited or self.architecture(patches.corpus.has_colour)
+        design = replace(design, real_noise=real and self.task == "denoise")
         network = self.network(design, parent, strategy)
         return ImageCourse(self.task, network, card, patches, crops, self.loss, self.grey)
 
@@ -132,7 +143,8 @@ class ImageSettings(UnrolledSettings):
         if self.loss == "sure":
             return Sure(recipe.sigma)
         if self.task == "denoise":
-            return Supervised(recipe.sigma, colour, early_share=recipe.early_share)
+            kind = Instruments if recipe.noise == "real" else Supervised
+            return kind(recipe.sigma, colour, early_share=recipe.early_share)
         shared = recipe.sigma, colour, self.preset == "fast"
         if self.task == "deblur":
             kernel = None if recipe.kernel is None else as_kernel(recipe.kernel)

@@ -47,9 +47,7 @@ class Supervised(Objective):
         return {"measurement": noisy, "sigma": sigma, "clean": patches}
 
     def squared_error(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
-        measurement, operator = self.measurement(example), self.operator(example)
-        sigma, contrast = example["sigma"], example.get("contrast")
-        estimates = network.unroll(measurement, sigma, operator, contrast, training)
+        estimates = self.unroll(network, example, self.measurement(example), training)
         *early, squares = (ops.square(estimate - example["clean"]) for estimate in estimates)
         if self.early_share and early:
             squares += self.early_share * (sum(early) / len(early) - squares)

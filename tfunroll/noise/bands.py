@@ -1,0 +1,27 @@
+"""The power of 16x16 blocks by band of frequencies, in luma and chroma."""
+
+import numpy as np
+import scipy.fft
+
+from tfunroll.layers.levels import BAND_EDGES, BLOCK, OPPONENT
+from tfunroll.types import Array, Tensor
+
+_MEMBERS = np.diff(np.arange(BLOCK) < BAND_EDGES[:, None], axis=0)
+AVERAGES = np.float32(_MEMBERS / _MEMBERS.sum(axis=1, keepdims=True))
+"""(BANDS, BLOCK): takes the mean over each band along one axis."""
+FAINTEST_BAND = 1e-4
+"""No band is taken to have less than this share of the noise's mean power."""
+
+
+def cosines(size: int) -> Array:
+    """The orthonormal DCT, under which white noise keeps its variance."""
+    return np.float32(scipy.fft.dct(np.eye(size), norm="ortho", axis=0))
+
+
+def opponent(image: Tensor) -> Tensor:
+    return image @ OPPONENT if image.shape[-1] == 3 else image
+
+
+def band_powers(blocks: Array) -> Array:
+    """From (..., BLOCK, BLOCK) pixels to (..., BANDS, BANDS)."""
+    return AVERAGES @ np.square(scipy.fft.dctn(blocks, norm="ortho", axes=(-2, -1))) @ AVERAGES.T
