@@ -139,8 +139,6 @@ def test_new_picture(tmp_path, shape):
         (np.zeros((5, 6, 7)), "ambiguous"),
         (np.zeros(5), "ambiguous"),
         (np.zeros((0, 5)), "0 samples"),
-        (np.full((2, 2), np.nan), "NaN"),
-        (np.full((2, 2), np.inf), "infinite"),
         (np.zeros((2, 2), complex), "complex"),
         (np.full((2, 2), None), "objects"),
     ],
@@ -197,7 +195,7 @@ def test_truncated_stack_never_loses_planes_silently(tmp_path, caplog, options):
         ("a.jpg", Picture(noise((1, 4, 4, 3)), noise((1, 4, 4, 1))), "alpha; use .png"),
         ("a.webp", Picture(noise((1, 1, 16384, 3))), "16,383 pixels; use .png"),
         ("a.png", Picture(noise((1, 4, 4, 3)), noise((1, 2, 2, 1))), "alpha of shape"),
-        ("a.tif", Picture(np.full((1, 4, 4, 1), np.nan)), "NaN"),
+        ("a.jpg", Picture(noise((1, 4, 4, 3))).as_float(), "float32 pixels; use .tif"),
         ("a.tif", Picture(noise((4, 4))), "planes, height"),
         ("a.gif", Picture(noise((1, 4, 4, 1))), "not one of .png"),
     ],
@@ -281,3 +279,18 @@ def test_third_party_files(data, tmp_path):
             assert np.abs(copy.astype(np.int16) - expected).mean() < 2, path
         else:
             assert np.array_equal(copy, expected), path
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".tif"])
+def test_nan_and_infinity_are_read_and_written(tmp_path, suffix):
+    array = np.float32([[1, np.nan], [np.inf, -np.inf]])
+    save, load = (np.save, np.load) if suffix == ".npy" else (tifffile.imwrite, tifffile.imread)
+    save(tmp_path / f"a{suffix}", array)
+    assert_array_equal(load(rewrite(tmp_path / f"a{suffix}")), array, strict=True)
+
+
+@pytest.mark.parametrize("suffix", [".npy", ".tif"])
+def test_a_float_picture_keeps_its_units(tmp_path, suffix):
+    Image.fromarray(array := noise((5, 7, 4))).save(tmp_path / "a.png")
+    write_image(path := tmp_path / f"b{suffix}", read_image(tmp_path / "a.png").as_float())
+    assert_array_equal(read_image(path).samples[0], np.float32(array), strict=True)

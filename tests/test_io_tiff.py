@@ -1,6 +1,7 @@
 from dataclasses import replace
 from xml.etree import ElementTree
 
+import numpy as np
 import pytest
 import tifffile
 from image_files import assert_refused, noise, rewrite
@@ -9,6 +10,8 @@ from PIL import Image
 
 from tfunroll import InputError
 from tfunroll.io import read_image, read_pages, write_image
+from tfunroll.io.kernels import read_kernel
+from tfunroll.io.mri import open_scan, read_mask
 
 GREY, RGB = {"photometric": "minisblack"}, {"photometric": "rgb"}
 
@@ -49,6 +52,8 @@ def test_tiff_comes_back_as_it_was(tmp_path, shape, dtype, options, planes, chan
         assert (after.is_imagej, after.is_ome) == (before.is_imagej, before.is_ome)
         for name in "photometric", "extrasamples", "resolution", "resolutionunit", "shape":
             assert getattr(after.pages[0], name) == getattr(before.pages[0], name)
+    write_image(tmp_path / "float.tif", read_image(path).as_float())
+    assert_array_equal(tifffile.imread(tmp_path / "float.tif"), np.float32(array), strict=True)
 
 
 def test_imagej_calibration_and_lookup_table_survive(tmp_path):
@@ -131,3 +136,36 @@ def test_min_is_white_looks_the_same_as_png(tmp_path):
         Image.open(rewrite(tmp_path / "a.tif", ".png")) as copy,
     ):
         assert_array_equal(copy, image)
+
+
+@pytest.mark.parametrize("options", [{}, {"imagej": True}, {"ome": True}])
+@pytest.mark.parametrize("code", ["-9999", "0", "nan", "-3.4028234663852886e+38"])
+def test_the_no_data_code_is_read_and_written_back(tmp_path, code, options):
+    path, tag = tmp_path / "a.tif", (42113, "s", 0, code, False)
+    tifffile.imwrite(path, noise((2, 5, 7), "float32"), extratags=[tag], **options)
+    assert_array_equal(read_image(path).nodata, float(code))
+    with tifffile.TiffFile(rewrite(path)) as file:
+        assert file.pages[0].tags[42113].value == code
+
+
+@pytest.mark.parametrize("tags", [[], [(42113, "s", 0, "none", False)]])
+def test_a_no_data_code_is_not_invented(tmp_path, tags):
+    tifffile.imwrite(tmp_path / "a.tif", noise((5, 7)), extratags=tags)
+    assert read_image(tmp_path / "a.tif").nodata is None
+    with tifffile.TiffFile(rewrite(tmp_path / "a.tif")) as file:
+        assert 42113 not in file.pages[0].tags
+
+
+def test_a_packed_integer_file_becomes_plain_floats_with_its_gaps(tmp_path):
+    array, tag = np.uint32([[7, 2**32 - 1]]), (42113, "s", 0, "4294967295", False)
+    tifffile.imwrite(tmp_path / "a.tif", array, compression="zlib", predictor=True, extratags=[tag])
+    write_image(tmp_path / "b.tif", read_image(tmp_path / "a.tif").as_float())
+    picture = read_image(tmp_path / "b.tif")
+    assert picture.pixels.ravel().tolist() == [7, picture.nodata]
+
+
+def test_kernels_masks_and_scans_still_refuse_nan(tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.float32([[1, np.nan], [0, 1]]))
+    for read in read_kernel, open_scan, lambda path: read_mask(path, (2, 2)):
+        with pytest.raises(InputError, match=r"a\.tif.*NaN"):
+            read(path)

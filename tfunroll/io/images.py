@@ -6,8 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from tfunroll.errors import InputError
 from tfunroll.io import npy, photo, tiff
 from tfunroll.io.atomic import atomic_path
@@ -114,9 +112,6 @@ def _check_shapes(picture: Picture) -> None:
 def _check_values(picture: Picture) -> None:
     if (dtype := picture.pixels.dtype).kind not in "uif":
         raise InputError(f"its values are {dtype.name}; expected real numbers")
-    arrays = [array for array in (picture.pixels, picture.alpha) if array is not None]
-    if dtype.kind == "f" and not all(np.isfinite(array).all() for array in arrays):
-        raise InputError("it has NaN or infinite pixels")
 
 
 def _loss(target: _Format, picture: Picture) -> str | None:

@@ -1,7 +1,7 @@
 """One shape for the pixels of every file, and the way back to the file's own."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -64,6 +64,19 @@ class Picture:
     layout: Layout | None = None
     png_chunks: dict[bytes, bytes] = field(default_factory=dict, repr=False)
     tiff_options: dict[str, Any] = field(default_factory=dict, repr=False)
+    nodata: float | None = None
+    """The value that marks a pixel without data, from a TIFF's GDAL_NODATA tag. It may be NaN."""
+
+    def as_float(self) -> "Picture":
+        """The same picture with float32 pixels and alpha, in the same units."""
+        with np.errstate(over="ignore"):  # A float64 code for no data may become infinite.
+            return replace(
+                self,
+                pixels=self.pixels.astype(np.float32, copy=False),
+                alpha=None if self.alpha is None else self.alpha.astype(np.float32, copy=False),
+                # Rounded as the pixels are, so that it still equals those that it marks.
+                nodata=None if self.nodata is None else float(np.float32(self.nodata)),
+            )
 
     @property
     def samples(self) -> np.ndarray:

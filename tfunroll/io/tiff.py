@@ -14,6 +14,7 @@ from tfunroll.io.picture import Layout, Picture, check_size, split_alpha, swaps_
 
 CLASSIC_BYTES = 2**32 - 2**25
 """What a TIFF holds without 64-bit offsets, which not every program reads."""
+_GDAL_NODATA = 42113
 _CHANNELS = {"MINISWHITE": 1, "MINISBLACK": 1, "PALETTE": 1, "RGB": 3, "SEPARATED": 4}
 _UNITS_PER_INCH = {RESUNIT.INCH: 1.0, RESUNIT.CENTIMETER: 2.54}
 # tifffile derives these from the array that it is given.
@@ -78,7 +79,17 @@ def _picture(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries]) -> P
         premultiplied=EXTRASAMPLE.ASSOCALPHA in page.extrasamples,
         layout=layout,
         tiff_options=options,
+        # A palette's code is an index, which means nothing among the colours.
+        nodata=None if indexed else _nodata(page),
     )
+
+
+def _nodata(page: tifffile.TiffPage) -> float | None:
+    # tifffile's own `nodata` is 0 both for a code of 0 and for none.
+    try:
+        return float(str(page.tags.valueof(_GDAL_NODATA)).replace(",", "."))
+    except ValueError:
+        return None
 
 
 def _stored(picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
@@ -101,8 +112,12 @@ def _stored(picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
         options.pop("colormap", None)
     elif "colormap" in options:
         options["photometric"] = "palette"
-    if "imagej" in options and array.dtype.name not in ("uint8", "uint16", "int16", "float32"):
+    imagej_types = ("uint8",) if "S" in axes else ("uint8", "uint16", "int16", "float32")
+    if "imagej" in options and array.dtype.name not in imagej_types:
         del options["imagej"], options["metadata"]  # ImageJ has no other types.
+    if picture.nodata is not None:
+        code = str(float(picture.nodata)).removesuffix(".0")
+        options["extratags"] = [(_GDAL_NODATA, "s", 0, code, False)]
     if ome_xml := options.pop("ome_xml", None):
         options |= {"description": _update_ome(ome_xml, samples), "metadata": None}
     else:

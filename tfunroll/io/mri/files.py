@@ -105,6 +105,7 @@ def _open(path: Path, hints: Hints) -> Scan:
 def _open_picture(path: Path) -> Scan:
     picture = read_image(path)
     with reading(path):
+        finite(picture.pixels)
         return images.picture_scan(picture)
 
 
