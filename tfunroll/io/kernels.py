@@ -66,7 +66,7 @@ def _read_picture(path: Path) -> Array:
     if picture.alpha is not None and np.ptp(picture.alpha):
         raise InputError(f"Cannot use {path}: it is partly transparent; save it as white on black")
     pixels = picture.pixels
-    if (pixels == pixels[..., :1]).all():
+    if np.array_equal(pixels.min(-1), pixels.max(-1), equal_nan=True):
         pixels = pixels[..., 0]
     return pixels[0] if len(pixels) == 1 else pixels
 
