@@ -10,7 +10,7 @@ import pytest
 import tifffile
 from image_files import assert_refused, noise, rewrite
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageCms, ImageOps
+from PIL import ExifTags, Image, ImageCms, ImageOps
 
 from tfunroll.errors import InputError
 from tfunroll.io import Picture, check_writable, list_images, read_image, write_image
@@ -294,3 +294,31 @@ def test_a_float_picture_keeps_its_units(tmp_path, suffix):
     Image.fromarray(array := noise((5, 7, 4))).save(tmp_path / "a.png")
     write_image(path := tmp_path / f"b{suffix}", read_image(tmp_path / "a.png").as_float())
     assert_array_equal(read_image(path).samples[0], np.float32(array), strict=True)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("orientation", [1, 6])
+@pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp"])
+def test_the_thumbnail_of_the_old_pixels_is_dropped(tmp_path, suffix, orientation, order):
+    thumbnail = bytes(imagecodecs.jpeg_encode(noise((8, 8))))
+    block = (b"II*\0" if order == "<" else b"MM\0*") + struct.pack(f"{order}IH", 8, 2)
+    block += struct.pack(f"{order}HHI4s", MAKE, 2, 4, b"Cam\0")
+    block += struct.pack(f"{order}HHIHHI", ORIENTATION, 3, 1, orientation, 0, 38)
+    block += struct.pack(f"{order}HHHIIHHIII", 2, 513, 4, 1, 68, 514, 4, 1, len(thumbnail), 0)
+    exif = b"Exif\0\0" + block + thumbnail + b"a maker's note"
+    Image.fromarray(noise((5, 7, 3))).save(tmp_path / "a.jpg", exif=exif)
+    copy = rewrite(tmp_path / "a.jpg", suffix)
+    assert thumbnail not in copy.read_bytes()
+    with Image.open(tmp_path / "a.jpg") as before, Image.open(copy) as after:
+        assert before.getexif().get_ifd(ExifTags.IFD.IFD1)[513] == 68
+        assert after.getexif().get_ifd(ExifTags.IFD.IFD1) == {}
+        assert dict(after.getexif()) == {MAKE: "Cam", ORIENTATION: 1}
+    assert orientation != 1 or read_image(copy).exif.index(b"a maker") == exif.index(b"a maker")
+
+
+def test_a_png_keeps_its_hdr_colour_space(tmp_path):
+    chunks = {b"cICP": bytes([9, 16, 0, 1]), b"mDCV": bytes(range(24)), b"cLLI": bytes(range(8))}
+    described = b"".join(png_chunk(*chunk) for chunk in chunks.items())
+    plain = bytes(imagecodecs.png_encode(noise((5, 7, 3), "uint16")))
+    (tmp_path / "a.png").write_bytes(plain[:33] + described + plain[33:])
+    assert rewrite(tmp_path / "a.png").read_bytes()[33:].startswith(described)

@@ -39,6 +39,9 @@ def restoring_command(
         click.option("--overwrite", is_flag=True, help="Replace outputs that exist."),
         click.option("--json", "as_json", is_flag=True, help="Print one line of JSON per file."),
     )
+    if task != "mri":  # Its outputs have no metadata.
+        strip_help = "Drop EXIF, with its place and time, and TIFF descriptions."
+        shared = options(shared, click.option("--strip-metadata", is_flag=True, help=strip_help))
     return lambda function: click.command(task, cls=Command)(shared(function))
 
 

@@ -15,6 +15,7 @@ from tfunroll.cli.files import Job, plan
 from tfunroll.cli.records import describe, of_pages
 from tfunroll.errors import InputError
 from tfunroll.io import Picture, check_writable, read_pages, write_image
+from tfunroll.io.stripping import stripped
 
 Record = dict[str, Any]
 Restorer = Callable[[Job, Picture], tuple[Picture, Record]]
@@ -66,16 +67,20 @@ def restore_files(
     as_json: bool,
     error_map: Path | None = None,
     also_read: Path | None = None,
+    strip_metadata: bool = False,
 ) -> None:
     """While one picture is restored, the next is read and the last is written."""
     jobs = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
     tally = _Tally(len(jobs), as_json)
     with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-        upcoming, writing = reader.submit(_read, jobs[0]), writer.submit(lambda: None)
+        upcoming, writing = (
+            reader.submit(_read, jobs[0], strip_metadata),
+            writer.submit(lambda: None),
+        )
         for job, following in zip_longest(jobs, jobs[1:]):
             reading = upcoming
             if following:
-                upcoming = reader.submit(_read, following)
+                upcoming = reader.submit(_read, following, strip_metadata)
             # This thread computes, so that Ctrl-C stops it. A failure waits its turn to be told.
             restored: Future[list[tuple[Picture, Record]]] = Future()
             try:
@@ -88,12 +93,12 @@ def restore_files(
     tally.finish()
 
 
-def _read(job: Job) -> list[Picture]:
+def _read(job: Job, strip_metadata: bool) -> list[Picture]:
     pages = read_pages(job.source)
     check_writable(job.output, *pages)
     if job.error_map and len(pages) > 1:
         raise InputError("its pages are unlike, so they have no one error map")
-    return pages
+    return list(map(stripped, pages)) if strip_metadata else pages
 
 
 def _write(job: Job, restored: Future[list[tuple[Picture, Record]]]) -> Record:

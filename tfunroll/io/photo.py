@@ -1,18 +1,18 @@
 """PNG, JPEG, BMP and WebP. PNG pixels go through libpng, because Pillow cuts colour to 8 bits."""
 
 import io
-import struct
 from pathlib import Path
 from typing import Any
 
 import imagecodecs
 import numpy as np
-from PIL import ExifTags, Image, PngImagePlugin
+from PIL import Image, PngImagePlugin
 
 from tfunroll.errors import InputError
+from tfunroll.io.exif import take_orientation
 from tfunroll.io.picture import Picture, check_size, split_alpha, swaps_sides, turn_upright
 
-_EXIF_PREFIX = b"Exif\0\0"
+_COLOUR_CHUNKS = (b"sRGB", b"gAMA", b"cHRM", b"cICP", b"mDCV", b"cLLI")
 _PNG_HEADER_BYTES = 33
 
 
@@ -24,11 +24,12 @@ def read(path: Path) -> list[Picture]:
         mode = {"1": "L", "P": "RGB"}.get(image.mode, image.mode)
         check_size((*image.size, Image.getmodebands(mode)))
         if image.format == "PNG":
-            array = imagecodecs.png_decode(path.read_bytes())
+            encoded = path.read_bytes()
+            array, chunks = imagecodecs.png_decode(encoded), _colour_chunks(encoded)
         else:
-            array = np.array(image if mode == image.mode else image.convert(mode))
+            array, chunks = np.array(image if mode == image.mode else image.convert(mode)), {}
         info = image.info
-    exif, orientation = _take_orientation(info.get("exif", b""))
+    exif, orientation = take_orientation(info.get("exif", b""))
     samples = turn_upright(np.atleast_3d(array)[None], orientation)
     pixels, alpha = split_alpha(samples, has_alpha=mode != "CMYK" and samples.shape[-1] in (2, 4))
     x, y = map(float, info.get("dpi", (0, 0)))
@@ -39,7 +40,7 @@ def read(path: Path) -> list[Picture]:
         icc_profile=info.get("icc_profile"),
         exif=exif,
         dpi=dpi if x > 0 and y > 0 else None,
-        png_chunks=_colour_chunks(info),
+        png_chunks=chunks,
     )
     return [picture]
 
@@ -71,36 +72,25 @@ def write(path: Path, picture: Picture) -> None:
     Image.frombytes(mode, samples.shape[1::-1], samples.tobytes()).save(path, **options)
 
 
-def _take_orientation(block: bytes) -> tuple[bytes, int]:
-    """Return the EXIF block of the upright picture, and the orientation that it had."""
-    exif, orientation = Image.Exif(), 1
-    try:
-        exif.load(block)
-        orientation = exif.get(ExifTags.Base.Orientation, 1)
-        if orientation == 1:
-            # Left byte for byte, since maker notes hold offsets that rewriting breaks.
-            return block and _EXIF_PREFIX + block.removeprefix(_EXIF_PREFIX), 1
-        exif[ExifTags.Base.Orientation] = 1
-        return exif.tobytes(), orientation
-    except Exception:
-        return b"", orientation  # Damaged EXIF is common, and the pixels are still good.
-
-
-def _colour_chunks(info: dict[Any, Any]) -> dict[bytes, bytes]:
-    """The chunks with which a PNG describes its colours when it has no profile."""
-    chunks = {b"sRGB": bytes([info["srgb"]])} if "srgb" in info else {}
-    for name, key in (b"gAMA", "gamma"), (b"cHRM", "chromaticity"):
-        if key in info:
-            values = [round(value * 100_000) for value in np.ravel(info[key])]
-            chunks[name] = struct.pack(f">{len(values)}I", *values)
+def _colour_chunks(encoded: bytes) -> dict[bytes, bytes]:
+    """The chunks, other than a profile, with which a PNG describes its colours."""
+    file, chunks = io.BytesIO(encoded), {}
+    file.seek(_PNG_HEADER_BYTES)
+    stream = PngImagePlugin.ChunkStream(file)
+    while (chunk := stream.read())[0] != b"IDAT":
+        name, start, length = chunk
+        if name in _COLOUR_CHUNKS:
+            chunks[name] = file.read(length)
+        file.seek(start + length + 4)  # Past the checksum.
     return chunks
 
 
 def _metadata_chunks(colour_chunks: dict[bytes, bytes], options: dict[str, Any]) -> bytes:
     """imagecodecs writes no metadata, so take the chunks that Pillow gives a one-pixel PNG."""
-    info, buffer = PngImagePlugin.PngInfo(), io.BytesIO()
+    colours, buffer = io.BytesIO(), io.BytesIO()
     for name, content in colour_chunks.items():
-        info.add(name, content)
-    Image.new("L", (1, 1)).save(buffer, "PNG", pnginfo=info, **options)
+        if not (name == b"sRGB" and options["icc_profile"]):  # A PNG may not have both.
+            PngImagePlugin.putchunk(colours, name, content)
+    Image.new("L", (1, 1)).save(buffer, "PNG", **options)
     encoded = buffer.getvalue()
-    return encoded[_PNG_HEADER_BYTES : encoded.rindex(b"IDAT") - 4]
+    return colours.getvalue() + encoded[_PNG_HEADER_BYTES : encoded.rindex(b"IDAT") - 4]
