@@ -51,7 +51,9 @@ _HOMES = {
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'tfunroll' has no attribute {name!r}")
-    importlib.import_module("tfunroll.runtime").start()
+    runtime = importlib.import_module("tfunroll.runtime")
+    runtime.check_not_forked()
+    runtime.start()
     home = importlib.import_module(f"tfunroll.{_HOMES[name]}")
     return home if name == _HOMES[name] else getattr(home, name)
 

@@ -7,6 +7,7 @@ import os
 import platform
 import sys
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -15,10 +16,28 @@ THREADS = min(os.cpu_count() or 1, 8)
 STDERR = 2
 M_TRIM_THRESHOLD, M_TOP_PAD, M_MMAP_MAX = -1, -2, -4
 
+_starting = threading.RLock()
+_threads_lost = False
 
-@functools.cache
+
 def start() -> None:
     """Import Keras without its backend's start-up messages, which are shown only if it fails."""
+    # A second thread would take the redirected stderr for the real one, and put that back.
+    with _starting:
+        _start_once()
+
+
+def check_not_forked() -> None:
+    """Fail where TensorFlow would wait for ever for threads that stayed with the parent."""
+    if _threads_lost:
+        raise RuntimeError(
+            "this process was forked after TensorFlow had run, so tfunroll would hang in it; start "
+            'workers with multiprocessing.get_context("spawn") or "forkserver"'
+        )
+
+
+@functools.cache
+def _start_once() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
     with _stderr_held_back(), _collector_paused():
         import keras
@@ -27,13 +46,16 @@ def start() -> None:
             import tensorflow as tf
 
             tf.config.list_physical_devices()
-    if platform.libc_ver()[0] == "glibc":
-        _keep_freed_memory()
 
 
-def _keep_freed_memory() -> None:
+def keep_freed_memory() -> None:
     """Have glibc reuse freed blocks. Its default is to return each convolution's scratch space to
-    the kernel and fault it in again, which takes longer than the convolution."""
+    the kernel and fault it in again, which takes longer than the convolution.
+
+    This holds for the whole process and cannot be undone, so only the commands ask for it.
+    """
+    if platform.libc_ver()[0] != "glibc":
+        return
     mallopt = ctypes.CDLL(None).mallopt
     mallopt(M_MMAP_MAX, 0)
     mallopt(M_TRIM_THRESHOLD, 256 << 20)
@@ -67,3 +89,20 @@ def _stderr_held_back() -> Iterator[None]:
         finally:
             sys.stderr.flush()
             os.dup2(terminal.fileno(), STDERR)
+
+
+def _after_fork_in_child() -> None:
+    global _threads_lost
+    _starting.release()
+    # Importing is harmless. The threads start with the context, which has no public way to ask.
+    module = sys.modules.get("tensorflow.python.eager.context")
+    _threads_lost = bool(module and getattr(module.context_safe(), "_initialized", False))
+
+
+if hasattr(os, "register_at_fork"):
+    # A fork waits for a start in another thread, or the child would keep the redirected stderr.
+    os.register_at_fork(
+        before=_starting.acquire,
+        after_in_parent=_starting.release,
+        after_in_child=_after_fork_in_child,
+    )
