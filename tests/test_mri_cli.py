@@ -129,7 +129,9 @@ def test_a_folder_is_finished_despite_a_bad_file_and_no_names_collide(run):
     Path("scans/notes.txt").write_text("stray")
     result = run("scans", "-o", "scans/out", "--format", "png", "--mask", "scans/mask.npy")
     assert result.exit_code == 1 and "bad.h5" in result.stderr and "1 of 4" in result.stderr
-    written = {path.relative_to("scans/out").as_posix() for path in Path("scans/out").rglob("*.*")}
+    written = {
+        path.relative_to("scans/out").as_posix() for path in Path("scans/out").rglob("[!.]*.*")
+    }
     assert written == {"a.npy.png", "a.npz.png", "sub/膝 1.png"}
 
 

@@ -9,18 +9,21 @@ from typing import Any
 
 import click
 
-from tfunroll.errors import InputError
+from tfunroll import runtime
+from tfunroll.errors import DISK_FULL, InputError, is_disk_full
 
 
 class Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         logging.basicConfig(format="%(message)s")
+        runtime.keep_freed_memory()
         # Collecting TensorFlow's objects at exit would take longer than a small picture does.
         atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except (InputError, OSError) as error:
-            raise click.ClickException(str(error)) from error
+            unnamed = isinstance(error, OSError) and is_disk_full(error)
+            raise click.ClickException(DISK_FULL if unnamed else str(error)) from error
 
 
 def options(*decorators: Callable[..., Any]) -> Callable[..., Any]:

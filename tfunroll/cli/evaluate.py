@@ -1,6 +1,5 @@
 """tfunroll evaluate"""
 
-import json
 from collections.abc import Iterator
 from dataclasses import fields
 from itertools import starmap
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 import tfunroll
+from tfunroll import strict_json
 from tfunroll.cli.conventions import Command
 from tfunroll.cli.mri import hint_options
 from tfunroll.cli.restoring import PATH
@@ -84,7 +84,7 @@ def evaluate(
     summary = (summary_of if task == "mri" else average)(scores, protocol)
     if picture:
         save_trial(picture, shown)
-    click.echo(json.dumps(summary) if as_json else _table(summary, task))
+    click.echo(strict_json.dumps(summary) if as_json else _table(summary, task))
 
 
 def _planes(data: str, grey: bool) -> tuple[int, Iterator[Any]]:

@@ -1,10 +1,10 @@
 """tfunroll models"""
 
-import json
 from dataclasses import asdict
 
 import click
 
+from tfunroll import strict_json
 from tfunroll.cli.conventions import Command
 from tfunroll.evaluation.protocols import describe
 
@@ -17,7 +17,9 @@ def models(as_json: bool) -> None:
 
     cards = {name: read_card(folder) for name, folder in shipped_folders().items()}
     if as_json:
-        click.echo(json.dumps({name: asdict(card) for name, card in cards.items()}, indent=2))
+        click.echo(
+            strict_json.dumps({name: asdict(card) for name, card in cards.items()}, indent=2)
+        )
         return
     for name, card in cards.items():
         click.echo(f"{name}\n  data   {card.data['name']}\n  terms  {card.data['terms']}")

@@ -10,7 +10,7 @@ from tfunroll.cli.conventions import options
 from tfunroll.cli.restoring import PATH, chosen_model, restoring_command
 
 if TYPE_CHECKING:
-    from tfunroll.cli.files import Job
+    from tfunroll.cli.files import Plan
 
 CENTRING = click.Choice(["centred", "corner"])
 FORMAT = click.Choice(["nii.gz", "nii", "npy", "cfl", "h5", "png"])
@@ -54,13 +54,13 @@ def mri(
     model = chosen_model("mri", rest.pop("model"), rest.pop("server"), rest["sigma"])
     request = Request(model, hints=hints, **rest)
     also_read = [path for path in (request.mask, request.sensitivities) if path]
-    work_through(_jobs(source, output, extension, overwrite, also_read), request.run, as_json)
+    work_through(_plan(source, output, extension, overwrite, also_read), request.run, as_json)
 
 
-def _jobs(
+def _plan(
     source: Path, output: str, extension: str | None, overwrite: bool, also_read: list[Path]
-) -> list["Job"]:
-    from tfunroll.cli.files import Job, Naming, check_targets, plan
+) -> "Plan":
+    from tfunroll.cli.files import Job, Naming, Plan, plan
     from tfunroll.errors import InputError
     from tfunroll.io.mri import check_output, list_scans
     from tfunroll.io.mri.bart import files_of
@@ -73,12 +73,12 @@ def _jobs(
         raise InputError(f"{missing[0]}: no such file")
     if source.is_dir() and suffix_of(target) in OUTPUT_SUFFIXES and not target.is_dir():
         # A folder that goes to one file is a DICOM series.
-        jobs = [Job(source, target, None)]
-        check_targets(jobs, overwrite, [*also_read, *list_scans(source)], naming)
+        series = list_scans(source)
+        planned = Plan([Job(source, target, None)], overwrite, [*also_read, *series], files_of)
     else:
-        jobs = plan(source, output, None, overwrite, also_read, naming)
-    for job in jobs:
+        planned = plan(source, output, None, overwrite, also_read, naming)
+    for job in planned.jobs:
         if extension and suffix_of(job.output) != suffix:
             raise InputError(f"--format {extension} contradicts {output}, which is not a folder")
         check_output(job.output)
-    return jobs
+    return planned

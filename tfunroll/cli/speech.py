@@ -1,7 +1,6 @@
 """tfunroll speech measure, tfunroll speech recover"""
 
 import functools
-import json
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,12 +8,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 import tfunroll
+from tfunroll import strict_json
 from tfunroll.cli.conventions import Command, options
 from tfunroll.cli.restoring import PATH, chosen_model, server_option
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
-    from tfunroll.cli.files import Job
+    from tfunroll.cli.files import Job, Plan
     from tfunroll.io.measurements import Header
 
 
@@ -51,7 +51,7 @@ def measure(model: str, as_json: bool, **files: Any) -> None:
         return _record(model, measure_file(audio, job.output, decoder))
 
     chosen_model("speech", model, None)
-    work_through(_jobs(READ, "recordings", SUFFIX, **files), work, as_json, _describe)
+    work_through(_plan(READ, "recordings", SUFFIX, **files), work, as_json, _describe)
 
 
 @_file_command
@@ -76,7 +76,7 @@ def recover(model: str | None, server: str | None, as_json: bool, **files: Any) 
         recover_file(measurements, job.output, decoder)
         return _record(name, measurements.header)
 
-    work_through(_jobs((SUFFIX,), "measurements", ".wav", **files), work, as_json, _describe)
+    work_through(_plan((SUFFIX,), "measurements", ".wav", **files), work, as_json, _describe)
 
 
 def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: bool) -> None:
@@ -90,12 +90,12 @@ def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: boo
     frames = read_frames(sources, decoder.architecture.rate, decoder.architecture.frame_length)
     scores = score(decoder.recover, frames.samples, decoder.matrix.numpy(), sigma, seed)
     summary = "{frames} frames, σ = {sigma:.3g}\n  SNR dB  {snr:.3f}\n  MSE     {mse:.4g}"
-    click.echo(json.dumps(scores) if as_json else summary.format(**scores))
+    click.echo(strict_json.dumps(scores) if as_json else summary.format(**scores))
 
 
-def _jobs(
+def _plan(
     reads: tuple[str, ...], items: str, writes: str, source: Path, output: str, overwrite: bool
-) -> list["Job"]:
+) -> "Plan":
     """`reads` and `writes` are the extensions of the files in folders."""
     from tfunroll.cli.files import Naming, plan
     from tfunroll.io.images import list_files

@@ -1,62 +1,86 @@
 """Working through files. In a folder, one that fails is reported and the rest are done."""
 
-import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import copy_context
 from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
 
 import click
 
-from tfunroll.cli.files import Job, plan
+from tfunroll import strict_json
+from tfunroll.cli.files import Job, Plan, plan
+from tfunroll.cli.journal import Record
+from tfunroll.cli.outputs import Outputs, claimed
 from tfunroll.cli.records import describe, of_pages
-from tfunroll.errors import InputError
+from tfunroll.errors import DISK_FULL, InputError, is_disk_full
 from tfunroll.io import Picture, check_writable, read_pages, write_image
 from tfunroll.io.stripping import stripped
 
-Record = dict[str, Any]
 Restorer = Callable[[Job, Picture], tuple[Picture, Record]]
 """Gives the restored picture, and what is printed about it."""
 
 
 @dataclass
 class _Tally:
+    outputs: Outputs
     count: int
     as_json: bool
-    describe: Callable[[Record], str] = describe
+    describe: Callable[[Record], str]
     failures: int = 0
 
     def attempt(self, job: Job, work: Callable[[], Record]) -> None:
         try:
-            record = {"input": str(job.source), "output": str(job.output)} | work()
+            record = work()
+            self.outputs.finish(job, record)
         except (InputError, OSError) as error:
             if self.count == 1:
                 raise
+            if is_disk_full(error):
+                raise InputError(
+                    f"Cannot write {job.output}: {DISK_FULL}; the same command carries on from here"
+                ) from error
             named = "" if job.source.name in str(error) else f"{job.source}: "
             click.echo(f"Error: {named}{error}", err=True)
             self.failures += 1
         else:
-            click.echo(json.dumps(record) if self.as_json else self.describe(record))
+            self.tell(job, record)
 
-    def finish(self) -> None:
-        if self.failures:
-            raise InputError(f"{self.failures} of {self.count} files failed")
+    def tell(self, job: Job, record: Record) -> None:
+        record = {"input": str(job.source), "output": str(job.output)} | record
+        click.echo(strict_json.dumps(record) if self.as_json else self.describe(record))
+
+
+@contextmanager
+def _tallied(planned: Plan, as_json: bool, describe: Callable[[Record], str]) -> Iterator[_Tally]:
+    with claimed(planned) as outputs:
+        tally = _Tally(outputs, len(planned.jobs), as_json, describe)
+        for path in planned.unsupported:
+            click.echo(f"Passed over {path}: not a supported type", err=True)
+        if done := len(outputs.finished):
+            click.echo(f"Carrying on: {done} of {tally.count} files are done already", err=True)
+        if as_json:  # A program that reads the lines expects one for every file.
+            for job, record in outputs.finished.items():
+                tally.tell(job, record)
+        yield tally
+        if tally.failures:
+            raise InputError(f"{tally.failures} of {tally.count} files failed")
 
 
 def work_through(
-    jobs: list[Job],
+    planned: Plan,
     work: Callable[[Job], Record],
     as_json: bool,
     describe: Callable[[Record], str] = describe,
 ) -> None:
     """For work that reads and writes as it goes."""
-    tally = _Tally(len(jobs), as_json, describe)
-    for job in jobs:
-        tally.attempt(job, partial(work, job))
-    tally.finish()
+    with _tallied(planned, as_json, describe) as tally:
+        for job in tally.outputs.pending:
+            tally.outputs.start(job)
+            tally.attempt(job, partial(work, job))
 
 
 def restore_files(
@@ -70,17 +94,24 @@ def restore_files(
     strip_metadata: bool = False,
 ) -> None:
     """While one picture is restored, the next is read and the last is written."""
-    jobs = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
-    tally = _Tally(len(jobs), as_json)
-    with ThreadPoolExecutor(1) as reader, ThreadPoolExecutor(1) as writer:
-        upcoming, writing = (
-            reader.submit(_read, jobs[0], strip_metadata),
-            writer.submit(lambda: None),
-        )
+
+    def read(job: Job) -> list[Picture]:
+        tally.outputs.start(job)
+        return [stripped(page) if strip_metadata else page for page in _read(job)]
+
+    planned = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
+    with (
+        _tallied(planned, as_json, describe) as tally,
+        ThreadPoolExecutor(1) as reader,
+        ThreadPoolExecutor(1) as writer,
+    ):
+        if not (jobs := tally.outputs.pending):
+            return
+        upcoming, writing = reader.submit(read, jobs[0]), writer.submit(lambda: None)
         for job, following in zip_longest(jobs, jobs[1:]):
             reading = upcoming
             if following:
-                upcoming = reader.submit(_read, following, strip_metadata)
+                upcoming = reader.submit(read, following)
             # This thread computes, so that Ctrl-C stops it. A failure waits its turn to be told.
             restored: Future[list[tuple[Picture, Record]]] = Future()
             try:
@@ -88,17 +119,17 @@ def restore_files(
             except (InputError, OSError) as error:
                 restored.set_exception(error)
             writing.result()
-            writing = writer.submit(tally.attempt, job, partial(_write, job, restored))
+            attempt = partial(tally.attempt, job, partial(_write, job, restored))
+            writing = writer.submit(copy_context().run, attempt)  # It has the claim on the outputs.
         writing.result()
-    tally.finish()
 
 
-def _read(job: Job, strip_metadata: bool) -> list[Picture]:
+def _read(job: Job) -> list[Picture]:
     pages = read_pages(job.source)
     check_writable(job.output, *pages)
     if job.error_map and len(pages) > 1:
         raise InputError("its pages are unlike, so they have no one error map")
-    return list(map(stripped, pages)) if strip_metadata else pages
+    return pages
 
 
 def _write(job: Job, restored: Future[list[tuple[Picture, Record]]]) -> Record:

@@ -3,9 +3,15 @@
 import os
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
+
+from tfunroll.errors import InputError, is_disk_full
+
+Publisher = Callable[[Path, Path], object]
+_publisher: ContextVar[Publisher] = ContextVar("publisher", default=os.replace)
 
 
 @contextmanager
@@ -23,9 +29,33 @@ def atomic_path(path: str | os.PathLike[str]) -> Iterator[Path]:
         if draft.is_dir() and target.is_dir():
             _replace_folder(draft, target)
         else:
-            draft.replace(target)
+            _publisher.get()(draft, target)
+    except Exception as error:
+        if not isinstance(error, InputError) and not is_disk_full(error):
+            _check_space(draft)
+        raise
     finally:
         _remove(draft)
+
+
+@contextmanager
+def published_by(publisher: Publisher) -> Iterator[None]:
+    """Within the block, `publisher(draft, path)` is what moves a finished file into place."""
+    token = _publisher.set(publisher)
+    try:
+        yield
+    finally:
+        _publisher.reset(token)
+
+
+def _check_space(draft: Path) -> None:
+    """NumPy and libsndfile do not say why a write fell short, so ask the disk for more."""
+    try:
+        with (draft / "probe" if draft.is_dir() else draft).open("ab") as file:
+            file.write(bytes(1 << 16))
+    except OSError as error:
+        if is_disk_full(error):
+            raise
 
 
 def _hidden_sibling(path: Path) -> Path:

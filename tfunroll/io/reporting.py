@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from PIL import UnidentifiedImageError
 from PIL.Image import DecompressionBombError
 
-from tfunroll.errors import InputError
+from tfunroll.errors import DISK_FULL, InputError, is_disk_full
 
 _records: ContextVar[list[logging.LogRecord] | None] = ContextVar("records", default=None)
 
@@ -36,6 +36,8 @@ def one_line_errors(action: str, library_fault: str = "the encoder failed") -> I
 
 
 def _cause(error: Exception, library_fault: str) -> str:
+    if is_disk_full(error):
+        return DISK_FULL
     if isinstance(error, InputError | MemoryError | DecompressionBombError):
         return str(error) or "there is not enough memory"
     if isinstance(error, UnidentifiedImageError):
