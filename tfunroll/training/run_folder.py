@@ -46,11 +46,25 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         check_unfinished(folder)
         record = checkpoints / SETTINGS_FILE
         if (checkpoints / "checkpoint").exists():
-            check_same(json.loads(record.read_bytes()), settings, folder)
+            check_same(_read_settings(record), settings, folder)
         else:
             with atomic_path(record) as draft:
                 draft.write_text(json.dumps(settings, indent=2))
         yield
+
+
+def damaged(checkpoints: Path) -> InputError:
+    return InputError(
+        f"cannot resume the run in {checkpoints.parent}: its checkpoint is damaged or truncated. "
+        f"Delete {checkpoints} to start again, or choose another --out"
+    )
+
+
+def _read_settings(path: Path) -> dict[str, Any]:
+    try:
+        return {**json.loads(path.read_bytes())}
+    except (FileNotFoundError, ValueError, TypeError) as error:
+        raise damaged(path.parent) from error
 
 
 def check_same(before: dict[str, Any], now: dict[str, Any], folder: Path) -> None:

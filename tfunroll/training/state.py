@@ -6,7 +6,10 @@ from pathlib import Path
 import keras
 import numpy as np
 import tensorflow as tf
+from google.protobuf import text_format
+from tensorflow.python.training.checkpoint_state_pb2 import CheckpointState
 
+from tfunroll.training.run_folder import damaged
 from tfunroll.training.workers import from_chief
 
 
@@ -33,6 +36,7 @@ class State:
         }
         self._manager = None
         if checkpoints:
+            _check_readable(checkpoints)
             self._manager = tf.train.CheckpointManager(tf.train.Checkpoint(**parts), checkpoints, 2)
             self._manager.restore_or_initialize()
         # Workers need no shared disk.
@@ -57,3 +61,25 @@ class State:
 
     def return_to_best(self) -> None:
         self.network.set_weights([weight.numpy() for weight in self.best_weights])
+
+
+def _check_readable(checkpoints: Path) -> None:
+    """TensorFlow would take a damaged list of checkpoints for none, and a failed restoration goes
+    on warning until the program ends."""
+    listing = checkpoints / "checkpoint"
+    if not listing.exists():
+        return
+    try:
+        latest = text_format.Parse(listing.read_bytes(), CheckpointState()).model_checkpoint_path
+        reader = tf.train.load_checkpoint(str(checkpoints / (latest or "none")))
+        for name in reader.get_variable_to_shape_map():
+            reader.get_tensor(name)
+    # The reader turns its C++ statuses into several of Python's own exceptions.
+    except (
+        text_format.ParseError,
+        tf.errors.OpError,
+        ValueError,
+        IndexError,
+        RuntimeError,
+    ) as error:
+        raise damaged(checkpoints) from error
