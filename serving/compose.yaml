@@ -3,6 +3,8 @@
 services:
   tfunroll:
     image: tensorflow/serving:2.21.0
+    # The image is built for x86-64 alone, so other processors have to emulate it.
+    platform: linux/amd64
     entrypoint: tensorflow_model_server
     command:
       - --port=8500

@@ -29,6 +29,7 @@ class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
     def __init__(self, folder):
         self.folder = folder
         self.requests = self.refusals = self.delay = 0
+        self.refusal = Code.UNAVAILABLE, "The batch scheduling queue is full"
         self.load = functools.cache(lambda path: tf.saved_model.load(str(path)))
         self.rest = ThreadingHTTPServer(("127.0.0.1", 0), functools.partial(Handler, self))
         threading.Thread(target=self.rest.serve_forever, daemon=True).start()
@@ -48,7 +49,7 @@ class Double(prediction_service_pb2_grpc.PredictionServiceServicer):
         time.sleep(self.delay)
         if self.refusals:
             self.refusals -= 1
-            raise Refusal(Code.UNAVAILABLE, "The batch scheduling queue is full")
+            raise Refusal(*self.refusal)
         if not (version := latest_version(self.folder / name)):
             raise Refusal(Code.NOT_FOUND, f"Servable not found for request: Latest({name})")
         signatures = self.load(self.folder / name / str(version)).signatures

@@ -1,17 +1,19 @@
 """Against a loopback double, and against a real tensorflow_model_server if one is on the PATH."""
 
+import contextlib
 import json
 import shutil
 import socket
 import subprocess
 import time
+from importlib import resources
 
 import numpy as np
 import pytest
 import soundfile
 from click.testing import CliRunner
 from PIL import Image
-from serving_double import Double
+from serving_double import Code, Double
 from signature_cases import all_cases, batch_of, check, denoising, picture, refusals
 
 import tfunroll
@@ -146,3 +148,25 @@ def test_a_busy_server_is_asked_again_and_a_slow_one_is_not(scheme, double, monk
 def test_an_address_needs_its_protocol():
     with pytest.raises(tfunroll.InputError, match="http://HOST:8501"):
         tfunroll.connect("127.0.0.1:8501", "denoise")
+
+
+@pytest.mark.parametrize(
+    ("details", "refusals", "requests", "message"),
+    [
+        ("Too many requests", 2, 3, "not found"),
+        ("Too many requests", 9, 4, "Too many requests"),
+        ("Received message larger than max (9 vs. 4)", 9, 1, "larger than max"),
+    ],
+)
+def test_an_exhausted_server_is_asked_again_unless_the_message_is_too_large(
+    details, refusals, requests, message, tmp_path
+):
+    with contextlib.closing(Double(tmp_path)) as server:
+        server.refusals, server.refusal = refusals, (Code.RESOURCE_EXHAUSTED, details)
+        with pytest.raises(tfunroll.InputError, match=message):
+            tfunroll.connect(server.urls["grpc"], "missing").predict("client", image=np.eye(2))
+        assert server.requests == requests
+
+
+def test_the_compose_file_states_its_platform():
+    assert "platform: linux/amd64" in (resources.files("serving") / "compose.yaml").read_text()

@@ -2,7 +2,9 @@
 
 import base64
 import json
+import random
 import re
+import time
 from typing import Any
 from urllib.parse import quote
 
@@ -20,6 +22,8 @@ from tfunroll.types import Array
 TIMEOUT = 300.0
 ATTEMPTS = 4
 BACKOFF = 0.25
+_BUSY = grpc.StatusCode.UNAVAILABLE, grpc.StatusCode.RESOURCE_EXHAUSTED
+_TOO_LARGE = re.compile(r"larger than max|too large|exceeds max", re.IGNORECASE)
 
 
 def connect(url: str, name: str, timeout: float = TIMEOUT) -> Served:
@@ -87,20 +91,7 @@ class _Rest(_Client):
 class _Grpc(_Client):
     def __init__(self, url: str, name: str, timeout: float) -> None:
         super().__init__(url, name, timeout)
-        retry = {
-            "maxAttempts": ATTEMPTS,
-            "initialBackoff": f"{BACKOFF}s",
-            "maxBackoff": "2s",
-            "backoffMultiplier": 2,
-            "retryableStatusCodes": ["UNAVAILABLE"],
-        }
-        config = {"methodConfig": [{"name": [{}], "retryPolicy": retry}]}
-        options = [
-            ("grpc.service_config", json.dumps(config)),
-            # The defaults are 4 MB for an answer, and 256 kB for a request that can be repeated.
-            ("grpc.max_receive_message_length", -1),
-            ("grpc.per_rpc_retry_buffer_size", 2**31 - 1),
-        ]
+        options = [("grpc.max_receive_message_length", -1)]  # The default is 4 MB.
         if url.startswith("grpcs"):
             channel = grpc.secure_channel(self.host, grpc.ssl_channel_credentials(), options)
         else:
@@ -109,7 +100,7 @@ class _Grpc(_Client):
 
     def predict(self, signature: str, **inputs: Array) -> dict[str, Array]:
         try:
-            reply = self.stub.Predict(predict_request(self.name, signature, inputs), self.timeout)
+            reply = self._ask(predict_request(self.name, signature, inputs))
         except grpc.RpcError as error:
             causes = {
                 grpc.StatusCode.DEADLINE_EXCEEDED: f"no answer in {self.timeout:g} s",
@@ -118,6 +109,18 @@ class _Grpc(_Client):
             cause = causes.get(error.code()) or _without_graph_details(error.details())
             raise self.failure(cause) from error
         return {name: tf.make_ndarray(tensor) for name, tensor in reply.outputs.items()}
+
+    def _ask(self, request: Any) -> Any:
+        # gRPC's own retry policy sees only the code, which a busy server shares with a message
+        # that will never fit.
+        for attempt in range(ATTEMPTS - 1):
+            try:
+                return self.stub.Predict(request, self.timeout)
+            except grpc.RpcError as error:
+                if error.code() not in _BUSY or _TOO_LARGE.search(error.details() or ""):
+                    raise
+            time.sleep(BACKOFF * 2**attempt * random.uniform(0.8, 1.2))
+        return self.stub.Predict(request, self.timeout)
 
 
 def rest_body(signature: str, inputs: dict[str, Array]) -> bytes:
