@@ -2,6 +2,7 @@
 
 import click
 
+from tfunroll.cli.borrowed import export, study, train
 from tfunroll.cli.deblur import deblur
 from tfunroll.cli.denoise import denoise
 from tfunroll.cli.evaluate import evaluate
@@ -12,7 +13,7 @@ from tfunroll.cli.upscale import upscale
 
 
 @click.group(
-    commands=[denoise, deblur, upscale, mri, speech, evaluate, models],
+    commands=[denoise, deblur, upscale, mri, speech, evaluate, models, train, study, export],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tfunroll")
