@@ -78,14 +78,6 @@ def test_text_as_people_save_it(text, encoding, tmp_path):
     np.testing.assert_allclose(as_kernel(tmp_path / "psf.CSV"), KERNEL / KERNEL.sum())
 
 
-@pytest.mark.parametrize(
-    "text", ["1.000 4.000 0", "0.000;0.000;0\n1.000;4.000;0", "0.25\t1.000\t0", "1000,4000,0"]
-)
-def test_three_decimals_are_read_where_they_are_clear(text, tmp_path):
-    (tmp_path / "psf.txt").write_text(text)
-    np.testing.assert_allclose(as_kernel(tmp_path / "psf.txt")[-1], [0.2, 0.8, 0])
-
-
 def test_arrays_and_pictures(tmp_path):
     np.save(tmp_path / "psf.npy", KERNEL * 1e-30)
     scipy.io.savemat(tmp_path / "psf.mat", {"f": KERNEL, "size": 3})
@@ -130,8 +122,6 @@ def test_bad_kernels_are_named(kernel, message):
         ('"1" .1 .2\n"2" .2 .4\n"3" .1 .2\n', "first column counts up"),
         ("0,25\n0,5\n0,25\n", "comma in 0,25"),
         ("100\t1,200\t100\n", "comma in 1,200"),
-        ("250;500;250\n500;4.000;500\n", r"point in 4\.000"),
-        ("0,5\t1.250\t0,5\n", r"point in 1\.250"),
         ("".join(f"{x},{y},.1\n" for x in range(3) for y in range(3)), "x, y and value"),
         ("1,2\n\n1\n", "line 3 has 1 values"),
     ],

@@ -34,7 +34,6 @@ def read_table(path: Path) -> Array:
         lines = [""] * (len(lines) - len(body)) + body
     _check_commas(lines, delimiter)
     rows: list[list[float]] = []
-    written: list[str] = []
     for number, cells in enumerate(
         csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     ):
@@ -42,10 +41,8 @@ def read_table(path: Path) -> Array:
             cells.pop()
         if cells:
             rows.append([_number(cell, number) for cell in cells])
-            written += (cell.strip() for cell, value in zip(cells, rows[-1], strict=True) if value)
             if len(cells) != len(rows[0]):
                 raise InputError(f"line {number} has {len(cells)} values, not {len(rows[0])}")
-    _check_points(written)
     table = np.array(rows)
     if table.ndim == 2 and min(table.shape) > 1:
         _check_unlabelled(table)
@@ -60,19 +57,6 @@ def _check_commas(lines: list[str], delimiter: str) -> None:
         unclear = all(re.fullmatch(r"[1-9]\d{0,2}(,\d{3})+", number) for number in numbers)
     if numbers and unclear:
         raise InputError(f"the comma in {numbers[0]} is ambiguous; save plain numbers, such as 0.5")
-
-
-def _check_points(cells: list[str]) -> None:
-    """Among 250 and 0,5, the cell 4.000 may be four thousand.
-
-    If every cell that is not zero has a point, the two readings differ only in scale.
-    """
-    pointed = [cell for cell in cells if "." in cell]
-    grouped = all(re.fullmatch(r"[-−+]?[1-9]\d{0,2}\.\d{3}%?", cell) for cell in pointed)
-    if grouped and 0 < len(pointed) < len(cells):
-        raise InputError(
-            f"the point in {pointed[0]} may mark thousands; save plain numbers, such as 4000 or 4.0"
-        )
 
 
 def _check_unlabelled(table: Array) -> None:
