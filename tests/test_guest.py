@@ -63,7 +63,7 @@ def test_first_calls_from_several_threads_give_stderr_back(tmp_path):
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="there is no fork")
 def test_a_worker_works_if_forked_before_first_use_and_fails_at_once_after():
     script = """
-        import multiprocessing, numpy as np, pytest, tfunroll
+        import functools, multiprocessing, numpy as np, pytest, tfunroll
 
         def work():
             return tfunroll.denoise(np.eye(8), 0.1).image
@@ -76,6 +76,8 @@ def test_a_worker_works_if_forked_before_first_use_and_fails_at_once_after():
         np.testing.assert_allclose(in_a_worker(work), work(), atol=1e-5)
         with pytest.raises(RuntimeError, match="spawn.*forkserver"):
             in_a_worker(work)
+        with pytest.raises(RuntimeError, match="spawn.*forkserver"):
+            in_a_worker(functools.partial(tfunroll.denoise, np.eye(8), 0.1))
     """
     python(script)
 

@@ -12,6 +12,7 @@ from tfunroll import InputError
 from tfunroll.io import read_image, read_pages, write_image
 from tfunroll.io.kernels import read_kernel
 from tfunroll.io.mri import open_scan, read_mask
+from tfunroll.io.planes import read_planes
 
 GREY, RGB = {"photometric": "minisblack"}, {"photometric": "rgb"}
 
@@ -164,8 +165,8 @@ def test_a_packed_integer_file_becomes_plain_floats_with_its_gaps(tmp_path):
     assert picture.pixels.ravel().tolist() == [7, picture.nodata]
 
 
-def test_kernels_masks_and_scans_still_refuse_nan(tmp_path):
+def test_kernels_masks_scans_and_training_data_refuse_nan(tmp_path):
     tifffile.imwrite(path := tmp_path / "a.tif", np.float32([[1, np.nan], [0, 1]]))
-    for read in read_kernel, open_scan, lambda path: read_mask(path, (2, 2)):
+    for read in read_kernel, read_planes, open_scan, lambda path: read_mask(path, (2, 2)):
         with pytest.raises(InputError, match=r"a\.tif.*NaN"):
             read(path)

@@ -10,6 +10,7 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_pages
 from tfunroll.io.picture import MAX_PIXELS
+from tfunroll.io.reporting import one_line_errors
 from tfunroll.types import Array
 
 Source = Path | Array
@@ -81,7 +82,11 @@ def varying_parts(plane: Array) -> list[slice]:
 
 def read_planes(source: Source) -> list[Array]:
     if isinstance(source, Path):
-        return [plane for page in read_pages(source) for plane in split_planes(page.pixels)]
+        pages = read_pages(source)
+        with one_line_errors(f"Cannot use {source}"):
+            for page in pages:
+                check_pixels(page.pixels)
+        return [plane for page in pages for plane in split_planes(page.pixels)]
     check_pixels(source)
     return split_planes(as_stack(source))
 

@@ -13,6 +13,7 @@ from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, write_
 from tfunroll.models.served import Served
 from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.runtime import check_not_forked
 
 MODEL_FILE = "model.keras"
 
@@ -23,6 +24,7 @@ Model = Network | str | os.PathLike[str] | None
 
 def load_model(model: str | os.PathLike[str]) -> keras.Model:
     """Load a shipped model by name, or a model folder, in Keras's safe mode."""
+    check_not_forked()
     folder = find_folder(model)
     card, path = read_card(folder), folder / MODEL_FILE
     try:
@@ -45,6 +47,7 @@ def cached_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
 
 def model_for(task: str, model: Model) -> Network:
     """The network that a caller named, or the shipped one, if it was trained for `task`."""
+    check_not_forked()
     network = model if isinstance(model, Network) else cached_model(model or task)
     if network.card:
         network.card.check_task(task)

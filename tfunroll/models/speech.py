@@ -18,7 +18,7 @@ from tfunroll.layers.ista import Ista
 from tfunroll.models.card import Card
 from tfunroll.models.speech_presets import SpeechArchitecture
 from tfunroll.operators.dense import Dense
-from tfunroll.runtime import THREADS
+from tfunroll.runtime import THREADS, check_not_forked
 from tfunroll.types import Array, Tensor
 
 BATCH = 64
@@ -73,6 +73,7 @@ class SpeechDecoder(keras.Model):
 
     def measure(self, frames: Array) -> Array:
         """y = Ax, without noise. Frames have the model's rate, and any units."""
+        check_not_forked()
         frames = _checked(frames, self.architecture.frame_length, "frames")
         measurements = Dense(self.matrix).forward(frames.reshape(-1, frames.shape[-1]))
         return ops.convert_to_numpy(measurements).reshape(
@@ -81,6 +82,7 @@ class SpeechDecoder(keras.Model):
 
     def recover(self, measurements: Array) -> Array:
         """The frames behind (count, m) or (recordings, frames, m) measurements."""
+        check_not_forked()
         measurements = _checked(measurements, self.architecture.measurements, "measurements")
         flat = measurements.reshape(-1, measurements.shape[-1])
         joined = ops.convert_to_numpy(continuations(measurements.shape[:-1]))

@@ -20,6 +20,7 @@ from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.risk.measurement_noise import noise_after_blur, noise_after_shrinking
 from tfunroll.risk.noise import WhiteNoise
+from tfunroll.runtime import check_not_forked
 from tfunroll.types import Array
 
 UNMEASURED = "the noise behind this operator cannot be measured; give sigma"
@@ -34,6 +35,7 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
     model was trained at, if there is one, or zero.
     """
     y = np.array(y)
+    check_not_forked()
     check_pixels(y)
     check_sigma(sigma)
     if isinstance(model, Served):

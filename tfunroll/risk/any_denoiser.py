@@ -17,6 +17,7 @@ from tfunroll.risk.plane import SURE, Subject, assess, squared_distance
 from tfunroll.risk.probes import pull_back
 from tfunroll.risk.report import Estimate, Risk, peak_of, summarise, with_rounding
 from tfunroll.risk.sensitivity import STEP, finite_difference, smooth
+from tfunroll.runtime import check_not_forked
 from tfunroll.types import Array, Tensor
 
 
@@ -40,6 +41,7 @@ def estimate(
     >>> estimate(lambda y: gaussian_filter(y, 0.5), noisy, sigma=0.1, black_box=True).method
     'SURE'
     """
+    check_not_forked()
     noisy = np.asarray(noisy)
     check_pixels(noisy)
     check_sigma(sigma)

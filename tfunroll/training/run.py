@@ -15,6 +15,7 @@ from tfunroll.deploy.export import export
 from tfunroll.errors import InputError
 from tfunroll.io.planes import Collection
 from tfunroll.models.folder import save_model
+from tfunroll.runtime import check_not_forked
 from tfunroll.training.course import Course
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.loop import Diverged, Loop
@@ -53,6 +54,7 @@ def fit(
     Called again after an interruption, it resumes. The model has its `card` and its `folder`,
     except on workers other than the chief.
     """
+    check_not_forked()
     settings = _settings(data, options)
     strategy = strategy or default_strategy()
     folder = Path(settings.out or default_folder(settings.task))
