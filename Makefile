@@ -11,7 +11,7 @@ install: .venv/installed
 	touch $@
 
 demo: install
-	$(BIN)/python -m train.denoise --minutes 1
+	$(BIN)/tfunroll train denoise --minutes 1
 
 test: install
 	$(BIN)/python -m pytest

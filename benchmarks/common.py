@@ -11,12 +11,15 @@ import click
 import numpy as np
 
 import tfunroll
+from tfunroll import runtime
 from tfunroll.evaluation.denoising import noisy_copies
 from tfunroll.evaluation.metrics import psnr
 from tfunroll.evaluation.trials import PEAK
 from tfunroll.io.planes import list_sources, read_planes
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.types import Array
+
+runtime.keep_freed_memory()  # As the commands do; the peers gain from it too.
 
 SIGMA = 25
 
@@ -31,7 +34,11 @@ data_argument = click.argument("data", type=click.Path(exists=True, path_type=Pa
 
 
 def planes(data: Path, name: str) -> list[Array]:
-    return [read_planes(path)[0] for path in list_sources(data / "images" / name)]
+    return read_folder(data / "images" / name)
+
+
+def read_folder(folder: Path) -> list[Array]:
+    return [read_planes(path)[0] for path in list_sources(folder)]
 
 
 def mean_psnr(denoise: Callable[[Array], Array], clean: list[Array]) -> float:

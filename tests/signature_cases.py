@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import imagecodecs
 import numpy as np
-import scipy.ndimage
 import skimage.data
+from pictures import beads
 from PIL import Image, ImageOps
 
 import tfunroll
@@ -35,25 +35,44 @@ def picture(shape, sigma):
     return np.float32(np.random.default_rng(0).normal(scene[:, : shape[1]], sigma))
 
 
+def flawed(shape):
+    """Photon noise, with stripes, a hot pixel and gaps."""
+    rng = np.random.default_rng(0)
+    image = np.float32(rng.poisson(picture(shape, 0) + 9) + rng.normal(0, 9, (shape[0], 1, 1)))
+    image[40, 40], image[:9, :9], image[20, 30] = 3000, -9999, np.nan
+    return image
+
+
 def denoising():
-    for shape, sigma in [((70, 93, 1), 30), ((3, 5, 2), 0), ((81, 64, 3), -1), ((64, 64, 4), 30)]:
-        image = picture(shape, 30).clip(0, 255)
-        expected = tfunroll.denoise(image, None if sigma < 0 else sigma, noise="white").image
-        yield Case(
-            "denoise", "serving_default", {"image": image, "sigma": sigma}, {"image": expected}
+    stains = np.dstack([beads(30, 900, 2, np.random.default_rng(at), 64) for at in range(3)])
+    for image, sigma in [
+        (picture((70, 93, 1), 30).clip(0, 255), 30),
+        (picture((3, 5, 2), 30), 0),
+        (picture((64, 64, 4), 30).clip(0, 255), 30),
+        (flawed((81, 64, 3)), -1),
+        (np.float32(np.random.default_rng(0).poisson(stains + 3)), -1),
+        (picture((50, 60, 1), 20).repeat(3, axis=-1), -1),
+    ]:
+        expected = {"image": tfunroll.denoise(image, None if sigma < 0 else sigma).image}
+        yield Case("denoise", "serving_default", {"image": image, "sigma": sigma}, expected, 1e-4)
+    for image, sigma in [
+        (picture((200, 221, 1), 25), 25),
+        (picture((120, 120, 3), 25), -1),
+        (flawed((200, 200, 1)), -1),
+    ]:
+        inputs, result = (
+            {"image": image, "sigma": sigma},
+            tfunroll.denoise(image, None if sigma < 0 else sigma),
         )
-    for shape, sigma in [((300, 321, 1), 25), ((200, 200, 3), -1)]:
-        inputs = {"image": picture(shape, 25), "sigma": sigma}
-        result = tfunroll.denoise(inputs["image"], None if sigma < 0 else sigma)
         low, high = (10 ** (-end / 20) for end in result.risk.interval[::-1])
-        figures = {name: getattr(result.risk, name) for name in ("rmse", "rss", "dof", "sigma")}
-        # The graph draws another probe.
-        yield Case("denoise", "risk", inputs, figures | {"rmse_low": low, "rmse_high": high}, 0.04)
-        yield Case("denoise", "risk", inputs, {"image": result.image})
-        yield Case("denoise", "client", inputs | {"sigma": result.sigma}, {"image": result.image})
+        names = "rmse", "rss", "dof", "sigma", "error_map"
+        figures = {name: getattr(result.risk, name) for name in names} | {"image": result.image}
+        yield Case("denoise", "risk", inputs, figures | {"rmse_low": low, "rmse_high": high}, 0.01)
+        if np.isfinite(image).all():
+            tile = {"image": image, "noise": result.noise[0].profile.packed().numpy()}
+            yield Case("denoise", "client", tile, {"image": result.image})
     white = picture((200, 200, 1), 25)
-    correlated = scipy.ndimage.gaussian_filter(white, 0.7)
-    for image, sigma in [(white, 20), (white.clip(0, 255), 25), (correlated, -1), (white[:4], 25)]:
+    for image, sigma in [(white, 20), (white.clip(0, 255), 25), (white[:4, :4], -1)]:
         yield Case("denoise", "risk", {"image": image, "sigma": sigma}, {"rmse": np.nan})
 
 
@@ -172,7 +191,7 @@ def check(case, answer):
         if name == "image_bytes":
             served = imagecodecs.png_decode(served)
             assert served.dtype == expected.dtype
-        tolerance = case.tolerance * np.nan_to_num(np.abs(expected).max())
+        tolerance = case.tolerance * np.abs(np.nan_to_num(expected)).max()
         np.testing.assert_allclose(
             np.float64(served), expected, 0, tolerance, err_msg=f"{where} {name}"
         )

@@ -44,6 +44,37 @@ def test_a_real_process_prints_its_result_and_no_start_up_noise(noisy):
     np.testing.assert_array_equal(Image.open("out.png"), expected.image)
 
 
+def test_gaps_floats_strength_and_a_repeat_from_file_to_file(noisy, rng):
+    pixels = np.int16(noisy)
+    pixels[:9, :9] = 7
+    tifffile.imwrite("gaps.tif", pixels, extratags=[(42113, "s", 0, "7", True)])
+    run("denoise", "gaps.tif", "-o", "out.tif", "--float", "--strength", "0.5")
+    expected = tfunroll.denoise(pixels, nodata=7, dtype="f4", strength=0.5).image
+    np.testing.assert_array_equal(tifffile.imread("out.tif"), expected, strict=True)
+    assert np.all(expected[:9, :9] == 7)
+    assert "float" in run("denoise", "in.png", "-o", "out.png", "--float").stderr
+
+    first, second = rng.normal(expected, 20, (2, *noisy.shape))
+    np.save("first.npy", first), np.save("second.npy", second)
+    words = "denoise", "first.npy", "--repeat", "second.npy", "--json", "--overwrite", "-o"
+    risk = json.loads(run(*words, "out.npy").stdout)["risk"]
+    assert risk["rmse"] == tfunroll.denoise(first, repeat=second).risk.rmse
+    assert "never overwritten" in run(*words, "second.npy").stderr
+
+
+def test_a_folder_shares_one_noise_for_each_stain(noisy, rng):
+    Path("frames").mkdir()
+    for name in "ab":
+        stains = rng.normal(500, np.reshape([5, 40], (2, 1, 1)), (3, 2, 64, 64)).astype("u2")
+        tifffile.imwrite(f"frames/{name}.tif", stains, imagej=True, metadata={"axes": "TCYX"})
+    shutil.copy("in.png", "frames")
+    lines = run("denoise", "frames", "-o", "out", "--share-noise", "--float", "--json").stdout
+    first, second, other = (json.loads(line)["sigma"] for line in lines.splitlines())
+    assert first == second == pytest.approx(np.sqrt((25 + 1600) / 2), rel=0.05)
+    assert other == pytest.approx(10, rel=0.1) and tifffile.imread("out/in.tif").dtype == "f4"
+    assert tifffile.imread("out/a.tif")[:, 0].std() < 1
+
+
 def test_a_failure_to_start_is_shown(tmp_path):
     (tmp_path / "keras.py").write_text("import os; os.write(2, b'the cause'); raise ImportError")
     command = [sys.executable, "-c", "import tfunroll; tfunroll.denoise"]

@@ -11,9 +11,8 @@ from tfunroll.evaluation.denoising import denoising_trials
 from tfunroll.evaluation.trials import average
 from tfunroll.io.planes import list_sources, read_planes
 from tfunroll.models.card import Card
-from tfunroll.restore.unit_denoiser import unit_denoiser
-from tfunroll.risk import WhiteNoise
-from tfunroll.risk.clipping import undo_clipping
+from tfunroll.noise.clipping import undo_clipping
+from tfunroll.noise.removal import local_denoiser
 from tfunroll.training.images.supervised import Supervised
 
 
@@ -112,11 +111,10 @@ def test_pictures_without_noise_are_left_alone(noisy):
 
 
 def test_tiles_agree_with_the_whole(shipped, rng):
-    plane = rng.normal(0, 1, (301, 243, 1)).astype(np.float32).cumsum(axis=0)
-    whole = np.asarray(shipped.unroll(plane[None], [1.0])[-1][0])
-    denoiser = unit_denoiser(shipped)
-    tiled = replace(denoiser, tiling=replace(denoiser.tiling, side=60))
-    np.testing.assert_allclose(WhiteNoise(1.0).remove(plane, tiled), whole, atol=1e-4)
+    plane = np.float32(rng.poisson(30 + 9 * np.abs(rng.normal(0, 1, (301, 243, 1)).cumsum(axis=0))))
+    noise, denoiser = tfunroll.risk.estimate_noise(plane).profile, local_denoiser(shipped)
+    tiled = replace(denoiser, tiling=replace(denoiser.tiling, side=100))
+    np.testing.assert_allclose(tiled(plane, noise), denoiser(plane, noise), atol=1e-3 * noise.sigma)
 
 
 def test_undoing_clipping_inverts_the_mean_of_clipped_noise():
@@ -138,8 +136,14 @@ def test_clipped_noise_does_not_grey_the_blacks(camera, rng):
 @pytest.mark.parametrize(
     ("image", "options", "message"),
     [
-        (np.array([[1, np.nan]]), {}, "NaN"),
-        (np.array([[1, -3e38]]), {}, "no data"),
+        (np.array([[np.inf, np.nan]]), {}, "NaN"),
+        (np.array([[1, 2e20, 3e20, 4e20]]), {}, "beyond"),
+        (np.array([[1, np.nan]]), {"dtype": "u1"}, "cannot hold"),
+        (np.ones((9, 9)), {"dtype": "nonsense"}, "dtype must be"),
+        (np.ones((9, 9)), {"strength": -1}, "strength must be"),
+        (np.ones((9, 9)), {"repeat": np.ones((9, 8))}, "the repeat has shape"),
+        (np.ones((9, 9)), {"noise": [3]}, "noise must be"),
+        (np.ones((2, 2, 9, 9)), {"stack_axis": (0, 1)}, "one whole number"),
         (np.ones((0, 4)), {}, "0 samples"),
         (np.ones(9), {}, "expected an image"),
         (np.ones((9, 9, 9)), {}, "ambiguous"),

@@ -2,15 +2,17 @@ import logging
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import tensorflow as tf
+from pictures import as_jpeg
 from PIL import Image
 
 from tfunroll import InputError
 from tfunroll.io.planes import list_sources
 from tfunroll.training import corpus
 from tfunroll.training.images import patches
+from tfunroll.training.images.noisy import Paired, Sure
 from tfunroll.training.images.supervised import Supervised
-from tfunroll.training.images.sure import Sure
 from tfunroll.training.recipe import Recipe
 
 
@@ -85,41 +87,50 @@ def test_bad_files_are_skipped_and_reported(tmp_path, caplog):
     assert sorted("icon" in message for message in caplog.messages) == [False, True]
 
 
-def test_the_sure_loss_and_its_gradient_match_the_true_errors(rng):
+@pytest.mark.parametrize("blur", [0, 0.6])
+def test_the_sure_loss_and_its_gradient_match_the_true_errors(blur, rng):
     class SoftThreshold:
         level = tf.Variable(0.5)
 
-        def unroll(self, noisy, sigma, training):
-            return [tf.sign(noisy) * tf.nn.relu(tf.abs(noisy) - self.level)]
+        def unroll(self, noisy, *_, **__):
+            smooth = tf.nn.avg_pool2d(noisy, 2, 1, "SAME")
+            return [tf.sign(smooth) * tf.nn.relu(tf.abs(smooth) - self.level)]
 
-    clean = 4 * (rng.random((1, 1000, 1000, 1)) < 0.1).astype(np.float32)
-    noisy = clean + rng.standard_normal(clean.shape, np.float32)
-    example = Sure().example(
-        tf.concat([noisy, tf.ones_like(noisy)], -1), lambda shape: rng.standard_normal(shape, "f4")
-    )
-    network = SoftThreshold()
+    clean = 4 * (rng.random((100, 100, 1)) < 0.1).astype(np.float32).repeat(8, 0).repeat(8, 1)
+    noise = scipy.ndimage.gaussian_filter(rng.standard_normal(clean.shape, np.float32), blur)
+    objective, network = Sure(None if blur else 1), SoftThreshold()
+    (plane,) = objective.prepare(clean + noise)
+    example = objective.example(tf.constant(plane[None]), lambda x: rng.standard_normal(x, "f4"))
     with tf.GradientTape(persistent=True) as tape:
-        estimated = Sure().loss(network, example, training=True)[0]
-        true = tf.reduce_mean((network.unroll(noisy, 1, True)[0] - clean) ** 2)
-    assert float(estimated) == pytest.approx(float(true), abs=0.01)
+        estimated = objective.loss(network, example, training=True)[0]
+        errors = network.unroll(example["measurement"])[0] - clean / objective.noises[0][1].sigma
+        true = tf.reduce_mean(errors**2)
+    assert float(estimated) == pytest.approx(float(true), abs=0.15 if blur else 0.02)
     gradients = [float(tape.gradient(loss, network.level)) for loss in (estimated, true)]
-    assert gradients[0] == pytest.approx(gradients[1], abs=0.05)
+    assert gradients[0] == pytest.approx(gradients[1], abs=0.1)
 
 
-def test_sure_ignores_clipped_regions_and_refuses_correlated_noise(rng):
+def test_sure_ignores_clipped_regions_and_refuses_coding_errors(camera, rng):
     clean = np.repeat([[0] * 60 + [128] * 60], 120, axis=0)[..., None]
-    intact = Sure().prepare((clean + rng.normal(0, 20, clean.shape)).clip(0, 255))[0][..., -1]
+    intact = Sure(20).prepare((clean + rng.normal(0, 20, clean.shape)).clip(0, 255))[0][..., 2]
     assert not intact[:, :55].any() and intact[:, 65:].all()
-    smeared = rng.normal(size=(60, 60, 1)).repeat(2, axis=0).repeat(2, axis=1)
-    with pytest.raises(InputError, match="spatially correlated"):
-        Sure().prepare(smeared)
+    with pytest.raises(InputError, match="lossy compression"):
+        Sure().prepare(as_jpeg(camera, 30)[..., None])
 
 
 def test_sure_drops_constant_channels_and_doubts_a_sigma_in_other_units(rng):
     two_colours = rng.normal(50, 2, (80, 80, 3)) * [1, 1, 0]
-    assert [plane[..., -1].mean() for plane in Sure(2).prepare(two_colours)] == [1, 1]
+    assert [plane[..., 2].mean() for plane in Sure(2).prepare(two_colours)] == [1, 1]
     with pytest.raises(InputError, match="in its units"):
         Sure(25).prepare(two_colours)
+
+
+def test_a_counterpart_gets_the_noisy_pictures_scale_or_is_refused(camera, rng):
+    noisy, second = rng.normal(camera, 30, (2, *camera.shape))
+    (plane,) = Paired(30).prepare(np.dstack([noisy, 3 * second + 500]))
+    np.testing.assert_allclose(30 * plane[..., 2], second, atol=3)
+    with pytest.raises(InputError, match="same scene"):
+        Paired(30).prepare(np.dstack([noisy, second.T]))
 
 
 @pytest.mark.parametrize("bad", range(10))

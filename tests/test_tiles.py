@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 import tfunroll
 from tfunroll.models.tiles import Tiling, thinned
-from tfunroll.risk.clipping import clipping_bounds
-from tfunroll.risk.noise import UnitDenoiser
+from tfunroll.noise.clipping import clipping_bounds
+from tfunroll.noise.removal import Denoiser
 
 
 def blur(plane, mode="reflect"):
@@ -62,8 +62,8 @@ def test_what_a_tile_reads_is_not_cut_again(height):
 @pytest.fixture
 def risk_with(monkeypatch):
     def risk(noisy, sigma, side):
-        denoiser = UnitDenoiser(blur, Tiling(16, side))
-        monkeypatch.setattr("tfunroll.restore.denoising.unit_denoiser", lambda *_: denoiser)
+        denoiser = Denoiser(lambda plane, _: blur(np.asarray(plane)), Tiling(16, side))
+        monkeypatch.setattr("tfunroll.restore.denoising.denoiser_of", lambda *_: denoiser)
         return tfunroll.denoise(noisy, sigma).risk
 
     return risk

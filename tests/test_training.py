@@ -146,6 +146,28 @@ def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
     assert "saw this picture" in tfunroll.denoise(noisy, 1500, tmp_path).risk.reason
 
 
+@pytest.mark.parametrize("counterpart", ["clean", "repeat"])
+def test_it_learns_from_pairs_of_files(counterpart, trained, camera, rng, tmp_path):
+    noisy, second, fresh = np.float32(rng.poisson(camera / 20, (3, *camera.shape)))
+    for name, picture in {"noisy": noisy, "clean": camera, "repeat": second}.items():
+        (tmp_path / name).mkdir()
+        np.save(tmp_path / name / "a.npy", picture)
+    options = {counterpart: tmp_path / counterpart, "steps": 60, "learning_rate": 3e-3}
+    adapted = tfunroll.fit(tmp_path / "noisy", init=trained.folder, out=tmp_path / "out", **options)
+    before, after = (tfunroll.denoise(fresh, model=model).image for model in (trained, adapted))
+    assert np.std(after - camera / 20) < 0.98 * np.std(before - camera / 20)
+    assert f"--{counterpart} {counterpart}" in adapted.card.training["command"]
+    np.save(tmp_path / "noisy/b.npy", noisy)
+    with pytest.raises(tfunroll.InputError, match=r"b\.npy has no counterpart"):
+        tfunroll.fit(tmp_path / "noisy", out=tmp_path / "other", **options)
+
+
+def test_it_learns_from_simulated_instruments(images, tmp_path):
+    model = tfunroll.fit(images, noise="real", steps=40, out=tmp_path, **SMALL)
+    losses = logged(tmp_path, "loss/validation")
+    assert model.architecture.real_noise and losses[40] < losses[0] - 0.05
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -155,6 +177,8 @@ def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
         (["--minutes", "nan"], "minutes must be"),
         (["--steps", "5", "--minutes", "1"], "not both"),
         (["--loss", "sure"], "--data"),
+        (["--data", ".", "--clean", ".", "--repeat", "."], "one of"),
+        (["--noise", "real", "--sigma", "5"], "every level"),
         (["--init", "denoise", "--width", "3"], "another network"),
     ],
 )

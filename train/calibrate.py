@@ -1,6 +1,6 @@
 """python -m train.calibrate"""
 
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import click
 
@@ -12,7 +12,7 @@ from tfunroll.cli.conventions import Command
 @click.argument("model")
 @click.option("--data", metavar="DIR", required=True, help="Clean images that it never saw.")
 @click.option("--images", type=click.IntRange(1), default=50, show_default=True, help="At most.")
-@click.option("--copies", type=click.IntRange(1), default=7, show_default=True, help="Of each.")
+@click.option("--copies", type=click.IntRange(1), default=30, show_default=True, help="Of each.")
 def main(model: str, data: str, images: int, copies: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
     from tqdm import tqdm
@@ -20,15 +20,16 @@ def main(model: str, data: str, images: int, copies: int) -> None:
     from tfunroll.io.planes import list_sources, read_planes, short_name
     from tfunroll.models.card import write_card
 
-    sources = [source for source in list_sources(data)[:images] for _ in range(copies)]
+    sources = list_sources(data)[:images]
     network = tfunroll.load_model(model)
     assert network.card and network.folder
+    network.card.check_task("denoise")
 
     from tfunroll.training.calibration import fit_calibration, measure_cases
 
-    planes = (read_planes(source)[0] for source in tqdm(sources, disable=None))
+    planes = (x for source in tqdm(sources, disable=None) for x in read_planes(source)[:1] * copies)
     features, shortfalls = measure_cases(network, planes)
-    calibration = asdict(fit_calibration(features, shortfalls))
+    calibration = fit_calibration(features, shortfalls).entries()
     calibration |= {"data": short_name(data), "cases": len(features)}
     write_card(network.folder, replace(network.card, calibration=calibration))
     click.echo(f"Calibrated {network.folder} on {len(features)} noisy copies")

@@ -65,6 +65,10 @@ def _summary(scores: dict[str, Any]) -> str:
     heading = f"On {scores['images']} held-out images"
     if "held_out_error" in scores:
         return f"Validated on the held-out samples of {scores['images']} slices, which give no PSNR"
+    if "gain" in scores:
+        return (
+            f"{heading}, the results are {_decibels(scores['gain'])} nearer to their counterparts"
+        )
     if "psnr" not in scores:
         if scores["sure_gain"] is None:
             return "Validated by SURE, which gives a figure only with --sigma and unclipped noise"

@@ -19,8 +19,10 @@ from train.common import grey_option, train, training_command
     "--sigma",
     type=float,
     help="With mse, the one noise level to add, on a 0-255 scale [default: all levels]. "
-    "With sure, the data's own noise in its units [default: estimated].",
+    "For noisy data, its own white noise in its units [default: estimated].",
 )
+@click.option("--clean", metavar="DIR", help="Clean counterparts of the noisy --data, by name.")
+@click.option("--repeat", metavar="DIR", help="Second captures of the noisy --data, by name.")
 @click.option(
     "--noise",
     type=click.Choice(["white", "real"]),

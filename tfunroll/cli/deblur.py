@@ -41,4 +41,4 @@ def deblur(
 
     network = chosen_model("deblur", model, files.pop("server"), sigma)
     weights = as_kernel(kernel)
-    restore_files(restore, also_read=Path(kernel), **files)
+    restore_files(restore, also_read=[Path(kernel)], **files)

@@ -1,6 +1,6 @@
 """Working through files. In a folder, one that fails is reported and the rest are done."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from contextvars import copy_context
@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from tfunroll import strict_json
-from tfunroll.cli.files import Job, Plan, plan
+from tfunroll.cli.files import IMAGES, Job, Naming, Plan, plan
 from tfunroll.cli.journal import Record
 from tfunroll.cli.outputs import Outputs, claimed
 from tfunroll.cli.records import describe, of_pages
@@ -90,16 +90,21 @@ def restore_files(
     overwrite: bool,
     as_json: bool,
     error_map: Path | None = None,
-    also_read: Path | None = None,
+    also_read: Sequence[Path] = (),
     strip_metadata: bool = False,
+    naming: Naming = IMAGES,
+    preview: Callable[[list[Path]], None] | None = None,
 ) -> None:
-    """While one picture is restored, the next is read and the last is written."""
+    """While one picture is restored, the next is read and the last is written.
+
+    `preview` is shown all inputs before the first is restored.
+    """
 
     def read(job: Job) -> list[Picture]:
         tally.outputs.start(job)
         return [stripped(page) if strip_metadata else page for page in _read(job)]
 
-    planned = plan(source, output, error_map, overwrite, [also_read] if also_read else [])
+    planned = plan(source, output, error_map, overwrite, list(also_read), naming)
     with (
         _tallied(planned, as_json, describe) as tally,
         ThreadPoolExecutor(1) as reader,
@@ -107,6 +112,8 @@ def restore_files(
     ):
         if not (jobs := tally.outputs.pending):
             return
+        if preview:
+            preview([job.source for job in planned.jobs])
         upcoming, writing = reader.submit(read, jobs[0]), writer.submit(lambda: None)
         for job, following in zip_longest(jobs, jobs[1:]):
             reading = upcoming

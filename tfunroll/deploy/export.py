@@ -10,6 +10,7 @@ import tensorflow as tf
 from tfunroll.deploy.signatures import SIGNATURES
 from tfunroll.errors import InputError
 from tfunroll.layers.precision import forced_precision
+from tfunroll.noise.estimation import shipped_estimator
 
 
 def latest_version(folder: Path) -> int:
@@ -36,7 +37,8 @@ def export(
     portable.card = network.card
 
     module = tf.Module()
-    module.weights = [weight.value for weight in portable.weights]
+    helpers = [shipped_estimator()] if task in ("denoise", "deblur", "upscale") else []
+    module.weights = [weight.value for model in (portable, *helpers) for weight in model.weights]
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
         draft = Path(scratch, "model")

@@ -1,4 +1,4 @@
-"""What the exported denoiser, deblurrer and upscaler compute. A negative σ is estimated.
+"""What the exported deblurrer and upscaler compute. A negative σ is estimated.
 
 Each has a `client` signature too: the network alone, on one tile, for `tfunroll --server`.
 """
@@ -8,20 +8,16 @@ from functools import partial
 
 import tensorflow as tf
 
-from tfunroll.deploy import risk
 from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, signature
 from tfunroll.deploy.encoded import BYTES, FILE, restore_encoded
 from tfunroll.deploy.planes import SCALAR, any_channels, grey_or_colour, image_checks, shared
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.noise.equivalent import sigma_in_graph
 from tfunroll.operators import Downsampling, Operator
 from tfunroll.operators.blur import quick_open_blur, trimmed
 from tfunroll.restore.compiled import CompiledOperator, invert
-from tfunroll.risk.blocks import cut_blocks, white_sigma
-from tfunroll.risk.clipping import clipping_bounds, undo_clipping
-from tfunroll.risk.identity import calibration_of
-from tfunroll.risk.measurement_noise import sigma_after_blur, sigma_after_shrinking
 from tfunroll.types import Tensor
 
 IMAGE = tf.TensorSpec((None, None, None, None), name="image")
@@ -31,45 +27,14 @@ CONTRAST, FACTOR, BOX = (tf.TensorSpec((None,), name=x) for x in ("contrast", "f
 Outputs = dict[str, Tensor]
 
 
-def denoise_signatures(network: UnrolledNetwork) -> Signatures:
-    """`tfunroll.denoise(image, sigma, noise="white")`."""
-    plain = shared(lambda plane, sigma: network.unroll(plane[None], sigma[None])[-1][0])
-
-    @any_channels
-    def denoise(plane: Tensor, sigma: Tensor) -> Tensor:
-        sigma = tf.cond(sigma < 0, lambda: white_sigma(cut_blocks(plane)), lambda: sigma)
-        denoised = undo_clipping(plain(plane, sigma), sigma, *clipping_bounds(plane))
-        return tf.where(sigma > 0, denoised, plane)
-
-    def assess(image: Tensor, sigma: Tensor) -> Outputs:
-        calibrated = network.card and network.card.calibration
-        function = partial(risk.with_risk, plain, calibration_of(network) if calibrated else None)
-        checks = image_checks(image, planes=True)
-        return each_request(grey_or_colour(function), risk.OUTPUTS, checks, image, sigma)
-
-    def client(image: Tensor, sigma: Tensor) -> Outputs:
-        checks = image_checks(image, planes=True)
-        return {"image": each_request(grey_or_colour(plain), PLANE, checks, image, sigma)}
-
-    return {
-        "serving_default": signature(partial(_arrays, denoise, {}, 1), IMAGE, SIGMA),
-        "bytes": signature(partial(_files, denoise, {}), BYTES, SIGMA),
-        "risk": signature(assess, IMAGE, SIGMA),
-        "client": signature(client, IMAGE, SIGMA),
-    }
-
-
 def deblur_signatures(network: UnrolledNetwork) -> Signatures:
     """`tfunroll.deblur(image, kernel, sigma)`."""
     matrix = tf.TensorSpec((None, None))
     solve = _solver(network, quick_open_blur, matrix)
 
     def deblur_plane(plane: Tensor, sigma: Tensor, kernel: Tensor) -> Tensor:
-        def estimate() -> Tensor:
-            return sigma_after_blur(plane, kernel, white_sigma(cut_blocks(plane)))
-
         kernel = trimmed(kernel / tf.reduce_sum(kernel))
-        sigma = tf.cond(sigma < 0, estimate, lambda: sigma)
+        sigma = tf.cond(sigma < 0, lambda: sigma_in_graph(plane), lambda: sigma)
         return solve(plane, sigma, contrast_of(plane[None])[0], kernel)["image"]
 
     def checks(kernel: Tensor) -> dict[str, Tensor]:
@@ -84,7 +49,9 @@ def deblur_signatures(network: UnrolledNetwork) -> Signatures:
         "serving_default": signature(
             lambda *x: _arrays(deblur, checks(x[-1]), 1, *x), IMAGE, SIGMA, KERNEL
         ),
-        "bytes": signature(lambda *x: _files(deblur, checks(x[-1]), *x), BYTES, SIGMA, KERNEL),
+        "bytes": signature(
+            lambda *x: restore_files(deblur, checks(x[-1]), *x), BYTES, SIGMA, KERNEL
+        ),
         "client": signature(
             lambda *x: _tiles(solve, checks(x[-1]), 1, *x), IMAGE, SIGMA, CONTRAST, KERNEL
         ),
@@ -96,7 +63,7 @@ def upscale_signatures(network: UnrolledNetwork) -> Signatures:
     solve = _solver(network, _downsampling, SCALAR, SCALAR)
 
     def upscale_plane(plane: Tensor, sigma: Tensor, factor: Tensor, box: Tensor) -> Tensor:
-        sigma = tf.cond(sigma < 0, lambda: sigma_after_shrinking(cut_blocks(plane)), lambda: sigma)
+        sigma = tf.cond(sigma < 0, lambda: sigma_in_graph(plane), lambda: sigma)
         return solve(plane, sigma, contrast_of(plane[None])[0], factor, box)["image"]
 
     upscale = any_channels(upscale_plane)
@@ -163,7 +130,7 @@ def _tiles(
     return each_request(grey_or_colour(solve), outputs, checks, image, *others)
 
 
-def _files(restore: Callable[..., Tensor], checks: Outputs, *inputs: Tensor) -> Outputs:
+def restore_files(restore: Callable[..., Tensor], checks: Outputs, *inputs: Tensor) -> Outputs:
     def restore_file(file: Tensor, *arguments: Tensor) -> Tensor:
         return restore_encoded(lambda image: restore(image, *arguments), file)
 

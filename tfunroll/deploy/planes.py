@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfunroll.io.planes import LARGEST, MAX_CHANNELS
-from tfunroll.restore.compiled import subgraph
+from tfunroll.models.graphs import subgraph
 from tfunroll.types import Tensor
 
 SCALAR = tf.TensorSpec(())
@@ -58,10 +58,15 @@ def size_check(sides: Tensor, factor: Tensor = 1) -> dict[str, Tensor]:
     return {f"the result would have over {MAX_PIXELS:,} pixels": pixels <= MAX_PIXELS}
 
 
-def image_checks(image: Tensor, factor: Tensor = 1, planes: bool = False) -> dict[str, Tensor]:
+def image_checks(
+    image: Tensor, factor: Tensor = 1, planes: bool = False, gaps: bool = False
+) -> dict[str, Tensor]:
     channels = tf.shape(image)[-1]
     checks = {f"image must have 1 to {MAX_CHANNELS} channels": channels <= MAX_CHANNELS}
     if planes:
         checks = {"image must have 1 or 3 channels": (channels == 1) | (channels == 3)}
-    finite = {f"image has pixels that are NaN or beyond {LARGEST:g}": tf.abs(image) < LARGEST}
+    data = tf.abs(image) < LARGEST
+    # With gaps, it is enough that a picture has any data. An empty request is refused elsewhere.
+    data = tf.reduce_any(data, axis=(1, 2, 3)) | (tf.size(image) == 0) if gaps else data
+    finite = {f"image has pixels that are NaN or beyond {LARGEST:g}": data}
     return checks | size_check(tf.shape(image)[1:3], factor) | finite

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 
 from tfunroll.deploy.batches import Signatures
-from tfunroll.deploy.images import deblur_signatures, denoise_signatures, upscale_signatures
+from tfunroll.deploy.denoising import denoise_signatures
+from tfunroll.deploy.images import deblur_signatures, upscale_signatures
 from tfunroll.deploy.mri import mri_signatures
 from tfunroll.deploy.speech import speech_signatures
 

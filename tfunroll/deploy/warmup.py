@@ -10,6 +10,7 @@ from tensorflow.core.protobuf import saved_model_pb2
 
 from tfunroll.deploy.protos import PredictionLog, predict_request
 from tfunroll.models.speech import SpeechDecoder
+from tfunroll.noise.profile import white_profile
 from tfunroll.restore.speech import speech_identity
 from tfunroll.types import Array
 
@@ -45,6 +46,7 @@ def example_inputs(network: keras.Model, ranks: dict[str, int], side: int) -> di
     values = {
         "image": picture,
         "image_bytes": tf.io.encode_png(picture.astype(np.uint8)).numpy(),
+        "noise": white_profile(20, 1).packed().numpy(),
         "kernel": np.ones((5, 5)),
         "kspace": rng.normal(size=(*[8] * (ranks.get("kspace", 4) - 4), side, side, 2)),
         "sensitivities": rng.normal(size=(8, side, side, 2)),

@@ -1,18 +1,16 @@
 """Scoring a denoiser on clean images, by the usual protocol: noise unclipped, output clipped."""
 
 from collections.abc import Iterable, Iterator
-from functools import partial
 
 import numpy as np
 
 from tfunroll.evaluation.trials import PEAK, Trial
 from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.unit_denoiser import unit_denoiser
-from tfunroll.risk.noise import WhiteNoise
-from tfunroll.risk.plane import Subject, sure
+from tfunroll.noise.profile import white_profile
+from tfunroll.restore.denoiser import denoiser_of
+from tfunroll.risk.plane import subject_of, sure
 from tfunroll.risk.report import decibels
-from tfunroll.risk.sensitivity import finite_difference
 from tfunroll.types import Array
 
 
@@ -30,10 +28,10 @@ def denoise_with_sure(
     network: UnrolledNetwork, noisy: Array, sigma: float, iterations: int | None = None
 ) -> tuple[Array, float]:
     """The result for white noise, and SURE's estimate of its mean squared error."""
-    denoiser = unit_denoiser(network, iterations)
-    denoise = partial(WhiteNoise(sigma).remove, denoiser=denoiser)
-    subject = Subject(noisy, denoise(noisy), finite_difference(denoise), denoiser.tiling)
-    return subject.denoised, sure(subject, sigma).mse
+    subject = subject_of(
+        denoiser_of(network, iterations), noisy, white_profile(sigma, noisy.shape[-1])
+    )
+    return subject.denoised, sure(subject, sigma)[0].mse
 
 
 def denoising_trials(

@@ -26,7 +26,7 @@ class Layout:
     @property
     def planes_and_samples(self) -> tuple[int, int]:
         samples = 1 if self.colour_axis is None else self.shape[self.colour_axis]
-        return math.prod(self._plane_shape), samples
+        return math.prod(self.plane_shape), samples
 
     def to_planes(self, array: np.ndarray) -> np.ndarray:
         moved = np.moveaxis(array, self._image_axes, range(-len(self._image_axes), 0))
@@ -35,7 +35,7 @@ class Layout:
 
     def from_planes(self, planes: np.ndarray) -> np.ndarray:
         count = len(self._image_axes)
-        moved = planes.reshape(*self._plane_shape, *planes.shape[1 : 1 + count])
+        moved = planes.reshape(*self.plane_shape, *planes.shape[1 : 1 + count])
         return np.moveaxis(moved, range(-count, 0), self._image_axes)
 
     @property
@@ -44,7 +44,11 @@ class Layout:
         return [self.axes.index("Y"), self.axes.index("X"), *colour]
 
     @property
-    def _plane_shape(self) -> list[int]:
+    def plane_axes(self) -> str:
+        return "".join(name for axis, name in enumerate(self.axes) if axis not in self._image_axes)
+
+    @property
+    def plane_shape(self) -> list[int]:
         return [size for axis, size in enumerate(self.shape) if axis not in self._image_axes]
 
 

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from numbers import Integral
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +27,9 @@ LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 def as_stack(image: Array, channel_axis: int | None = None, stack_axis: int | None = None) -> Array:
     """A view of `image` as (planes, height, width, channels); writing to it writes to `image`."""
+    for axis in (channel_axis, stack_axis):
+        if not isinstance(axis, Integral | None):
+            raise InputError(f"an axis is one whole number, not {axis!r}; reshape to one stack")
     if channel_axis is None and image.ndim == 3 + (stack_axis is not None):
         last_is_stack = stack_axis is not None and stack_axis % image.ndim == image.ndim - 1
         channel_axis = -2 if last_is_stack else -1
@@ -45,11 +49,15 @@ def as_stack(image: Array, channel_axis: int | None = None, stack_axis: int | No
     return np.expand_dims(moved, [place for place in named if place not in moves])
 
 
-def check_pixels(image: Array) -> None:
+def check_array(image: Array) -> None:
     if image.dtype.kind not in "iuf":
         raise InputError(f"expected integer or floating-point pixels, not {image.dtype}")
     if not 0 < image.size <= MAX_PIXELS:
         raise InputError(f"the image has {image.size:,} samples; expected 1 to {MAX_PIXELS:,}")
+
+
+def check_pixels(image: Array) -> None:
+    check_array(image)
     extreme = np.abs([float(image.min()), float(image.max())]).max()
     if not np.isfinite(extreme):
         raise InputError("the image has NaN or infinite pixels")

@@ -64,8 +64,9 @@ class FilterBank(keras.layers.Layer):
             energies = energies * (1 / window_variances(variance, self.stride))
         return responses, ops.log(1 + energies)
 
-    def noise(self, responses: Tensor, energies: Tensor, features: Tensor) -> Tensor:
+    def noise(self, analysis: tuple[Tensor, Tensor], features: Tensor) -> Tensor:
         """The noise in the plane, given features that have seen its surroundings."""
+        responses, energies = analysis
         return self.synthesise(self.share(energies, features) * responses, self.transform)
 
     def share(self, energies: Tensor, features: Tensor) -> Tensor:

@@ -8,7 +8,9 @@ from keras import ops
 
 from tfunroll.types import Array, Tensor
 
-OPPONENT = np.float32(np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6]))
+OPPONENT = np.asarray(
+    np.array([[1, 1, 1], [1, 0, -1], [1, -2, 1]]).T / np.sqrt([3, 2, 6]), np.float32
+)
 """Columns of luma and two chromas. They are orthonormal, so white noise stays white."""
 
 BLOCK = 16
@@ -30,7 +32,7 @@ class Levels(NamedTuple):
 
 
 def filter_variances(filters: Tensor, spectrum: Tensor) -> Tensor:
-    """(batch, filters): the noise in each (size, size, filters) response, if white noise gives 1."""
+    """(batch, filters): the noise in the response of (size, size, filters), if white gives 1."""
     passes = _band_passes(filters.shape[0])
     down = ops.einsum("aik,kjf->aijf", passes, filters)
     across = ops.einsum("bjl,ilf->bijf", passes, filters)

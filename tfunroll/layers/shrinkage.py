@@ -93,7 +93,7 @@ class ShrinkageProx(keras.layers.Layer):
         `levels`, the noise is white with σ = 1.
         """
         planes = self._planes(image)
-        noises = [()] * len(planes)
+        noises: list[tuple[Tensor, ...]] = [()] * len(planes)
         if levels is not None:
             spectra = ops.unstack(levels.spectrum, len(planes), axis=1)
             noises = list(zip(self._planes(levels.variance), spectra, strict=True))
@@ -121,10 +121,10 @@ class ShrinkageProx(keras.layers.Layer):
             if self.guided:
                 noise += self.guides[channel](changes[channel][0], shallow)
                 filters = filters + self.guides[channel].refinement
-            blotches = self.coarse[channel].noise(*coarse[channel], deep)
+            blotches = self.coarse[channel].noise(coarse[channel], deep)
             if broad:
                 features = context + self.broad[channel].encode(broad[channel][1])
-                blotches += self.broad[channel].noise(*broad[channel], features)
+                blotches += self.broad[channel].noise(broad[channel], features)
             removed.append(bank.synthesise(noise, filters) + blotches)
         _, height, width, _ = ops.shape(image)
         return image - ops.concatenate(removed, axis=-1)[:, :height, :width], shallow

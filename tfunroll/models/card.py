@@ -13,7 +13,7 @@ from tfunroll import strict_json
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD_FILE = "card.json"
 _NUMBER = int, float
 _KINDS: dict[str, tuple[type, ...]] = {
@@ -31,6 +31,9 @@ _KINDS: dict[str, tuple[type, ...]] = {
     "data.noisy_pictures[]": (str,),
     "scores": (dict,),
     "calibration": (dict, NoneType),
+    "calibration.hidden": (list,),
+    "calibration.hidden[]": (list,),
+    "calibration.hidden[][]": _NUMBER,
     "calibration.correction": (list,),
     "calibration.correction[]": _NUMBER,
     "calibration.log_spread": (list,),
@@ -63,6 +66,11 @@ class Card:
 def shipped_folders() -> dict[str, Path]:
     root = Path(str(resources.files("tfunroll.saved_models")))
     return {card.parent.name: card.parent for card in sorted(root.glob(f"*/{CARD_FILE}"))}
+
+
+def estimator_folder() -> Path:
+    """That of the noise estimator, which every image model uses and which restores nothing."""
+    return Path(str(resources.files("tfunroll.saved_models"))) / "estimators" / "noise"
 
 
 def find_folder(model: str | os.PathLike[str]) -> Path:

@@ -87,7 +87,7 @@ class Tiling:
 
 def strips(values: Array) -> list[slice]:
     """Runs of rows, for arithmetic whose temporaries would otherwise be as large as the picture."""
-    rows = math.ceil(TILE**2 * len(values) / values.size)
+    rows = 16 * math.ceil(TILE**2 * len(values) / values.size / 16)
     return [slice(start, start + rows) for start in range(0, len(values), rows)]
 
 

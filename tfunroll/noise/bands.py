@@ -2,12 +2,13 @@
 
 import numpy as np
 import scipy.fft
+from keras import ops
 
 from tfunroll.layers.levels import BAND_EDGES, BLOCK, OPPONENT
 from tfunroll.types import Array, Tensor
 
 _MEMBERS = np.diff(np.arange(BLOCK) < BAND_EDGES[:, None], axis=0)
-AVERAGES = np.float32(_MEMBERS / _MEMBERS.sum(axis=1, keepdims=True))
+AVERAGES = np.asarray(_MEMBERS / _MEMBERS.sum(axis=1, keepdims=True), np.float32)
 """(BANDS, BLOCK): takes the mean over each band along one axis."""
 FAINTEST_BAND = 1e-4
 """No band is taken to have less than this share of the noise's mean power."""
@@ -15,11 +16,17 @@ FAINTEST_BAND = 1e-4
 
 def cosines(size: int) -> Array:
     """The orthonormal DCT, under which white noise keeps its variance."""
-    return np.float32(scipy.fft.dct(np.eye(size), norm="ortho", axis=0))
+    return np.asarray(scipy.fft.dct(np.eye(size), norm="ortho", axis=0), np.float32)
 
 
 def opponent(image: Tensor) -> Tensor:
     return image @ OPPONENT if image.shape[-1] == 3 else image
+
+
+def rgb(image: Tensor) -> Tensor:
+    """Back from luma and chroma. In an input pipeline, the channels are counted as it runs."""
+    count = ops.shape(image)[-1]
+    return ops.tensordot(image, ops.where(count == 1, 1.0, OPPONENT.T)[:count, :count], 1)
 
 
 def band_powers(blocks: Array) -> Array:

@@ -35,3 +35,9 @@ def spikes(plane: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     found = inner > highest + margin, inner < lowest - margin, ops.clip(around, lowest, highest)
     hot, dead, around = (each[0, :height, :width] for each in found)
     return hot, dead, around
+
+
+def without_spikes(plane: Tensor, hot: Tensor, dead: Tensor) -> Tensor:
+    """`hot` and `dead` are the chances that bright and dark spikes are defects."""
+    bright, dark, around = spikes(plane)
+    return ops.where((bright & (hot > 0.5)) | (dark & (dead > 0.5)), around, plane)

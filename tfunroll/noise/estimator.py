@@ -50,6 +50,8 @@ class Reading(NamedTuple):
     """(batch, channels, BANDS²): the logarithm of the power, in squares of the range."""
     curve: Tensor
     """(batch, channels, knots): the variance over its mean."""
+    bends: Tensor
+    """(batch, channels, knots − 1): where the curve's logarithm leaves that of a straight line."""
     verdicts: Verdicts
 
 
@@ -87,7 +89,8 @@ class NoiseEstimator(keras.Model):
         for each in self.rounds:
             shape, features, summary = each(seen, shape, features, summary)
         verdicts = Verdicts(*ops.unstack(3 * self.judge(_normalised(summary)), axis=-1))
-        return Reading(shape[..., : BANDS**2], _curve(shape, seen.brightness), verdicts)
+        bends = ops.diff(shape[..., BANDS**2 : -1], axis=-1)
+        return Reading(shape[..., : BANDS**2], _curve(shape, seen.brightness), bends, verdicts)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "width": self.width, "rounds": len(self.rounds)}
@@ -95,7 +98,7 @@ class NoiseEstimator(keras.Model):
 
 class _Round(keras.layers.Layer):
     def __init__(self, width: int) -> None:
-        super().__init__()
+        super().__init__(name="round")
         self.read = _Dense(3 * POWERS, width, gain=0.7)
         self.tell = _Dense(2 * width, width, gain=0.3)
         self.mix = _Dense(width, width)
@@ -119,7 +122,9 @@ class _Round(keras.layers.Layer):
         features += self.mix(ops.relu(features))
         hidden = _normalised(features)
 
-        heads, rest = ops.split(self.weigh(hidden, outputs=_HEADS + channels * (BANDS + 2)), [_HEADS], -1)
+        heads, rest = ops.split(
+            self.weigh(hidden, outputs=_HEADS + channels * (BANDS + 2)), [_HEADS], -1
+        )
         rest = _by_channel(rest, channels)
         pooled = ops.einsum("bnh,bnw->bhw", ops.softmax(2 * heads, axis=1), ops.relu(hidden))
         # Blocks are weighed ring by ring: an edge spoils the low frequencies and not the high.
@@ -127,7 +132,9 @@ class _Round(keras.layers.Layer):
         by_band = ops.log(ops.sum(weights * ops.exp(soft[..., : BANDS**2]), axis=1) + 1e-6)
         trust = ops.softmax(2 * rest[..., BANDS], axis=1)
         level = rest[..., -1] + ops.sum(soft[..., : BANDS**2] * _SHARES, axis=-1)
-        mass, moment = (ops.einsum("bnk,bnc->bck", seen.brightness, x) for x in (trust, trust * level))
+        mass, moment = (
+            ops.einsum("bnk,bnc->bck", seen.brightness, x) for x in (trust, trust * level)
+        )
         by_knot = (moment - mass * ops.sum(moment, -1, keepdims=True)) / (mass + 1e-3)
 
         state = [(spectrum - total) / 2, ops.log(curve) / 2, total / 5 + 1.5]
@@ -136,7 +143,9 @@ class _Round(keras.layers.Layer):
         evidence = ops.concatenate([_merged(pooled), coverage, _merged(facts)], axis=-1)
         summary += self.gather(evidence)
         summary += self.think(ops.relu(summary))
-        moves = _by_channel(self.correct(_normalised(summary), outputs=channels * (_SHAPE + 3)), channels)
+        moves = _by_channel(
+            self.correct(_normalised(summary), outputs=channels * (_SHAPE + 3)), channels
+        )
         change, overall, band_gate, knot_gate = ops.split(moves, _SHAPE + np.arange(3), -1)
         steps = [
             ops.sigmoid(1 + 4 * band_gate) * by_band + 4 * overall,
@@ -146,8 +155,9 @@ class _Round(keras.layers.Layer):
         return shape + change + ops.concatenate(steps, axis=-1), features, summary
 
 
-_RING_MEMBERS = np.float32(
-    np.arange(BANDS)[:, None] == np.maximum.outer(np.arange(BANDS), np.arange(BANDS)).ravel()
+_RING_MEMBERS = np.asarray(
+    np.arange(BANDS)[:, None] == np.maximum.outer(np.arange(BANDS), np.arange(BANDS)).ravel(),
+    np.float32,
 )
 
 
@@ -155,7 +165,7 @@ class _Dense(keras.layers.Layer):
     """Grey pictures use the first of its inputs and outputs, which are those of luma."""
 
     def __init__(self, inputs: int, outputs: int, gain: float = 1.0) -> None:
-        super().__init__()
+        super().__init__(name="dense")
         start = keras.initializers.VarianceScaling(gain**2)
         self.kernel = self.add_weight(name="kernel", shape=(inputs, outputs), initializer=start)
         self.bias = self.add_weight(name="bias", shape=(outputs,), initializer="zeros")

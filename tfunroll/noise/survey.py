@@ -11,8 +11,9 @@ from tfunroll.noise.bands import AVERAGES, cosines, opponent
 from tfunroll.noise.defects import neighbour_range
 from tfunroll.types import Tensor
 
-KNOTS = np.float32(
-    [0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 12, 1 / 6, 0.3, 0.45, 0.6, 0.75, 0.88, 0.96, 1]
+KNOTS = np.asarray(
+    [0, 1 / 2048, 1 / 512, 1 / 128, 1 / 32, 1 / 12, 1 / 6, 0.3, 0.45, 0.6, 0.75, 0.88, 0.96, 1],
+    np.float32,
 )
 """The variance is linear between these shares of the range. Sparse scenes lie near the first."""
 RESOLUTION = 4e-12
@@ -21,7 +22,9 @@ POWERS = BANDS**2 + 10
 """Of each channel: the bands, then those of the block's parts and of its spikes."""
 
 _RINGS = np.digitize(np.add.outer(np.arange(8), np.arange(8)).ravel(), [1, 4, 9])
-_RING_AVERAGES = np.float32(_RINGS[:, None] == [1, 2, 3]) / np.bincount(_RINGS)[1:].astype("f")
+_RING_AVERAGES = np.asarray(_RINGS[:, None] == [1, 2, 3], np.float32) / np.bincount(_RINGS)[
+    1:
+].astype("f")
 _JPEG_TRANSFORM = np.kron(cosines(8), cosines(8)).T
 
 
@@ -44,11 +47,15 @@ def cut_blocks(plane: Tensor, most: Tensor) -> Tensor:
     # A Fibonacci lattice, unlike a grid, cannot fall into step with a page's lines.
     number = ops.arange(count, dtype="int32")
     phase = ops.mod(ops.cast(number, "float32") * (5**0.5 - 1) / 2, 1)
-    lattice = number * rows // count * columns + ops.cast(phase * ops.cast(columns, "float32"), "int32")
+    lattice = number * rows // count * columns + ops.cast(
+        phase * ops.cast(columns, "float32"), "int32"
+    )
     corners = ops.where(count == rows * columns, number, lattice)
 
     def indices(starts: Tensor, length: Tensor, side: Tensor) -> Tensor:
-        folded = mirror(ops.arange(length, dtype="int32")[None, :, None], (0, side - length), (0, 0))
+        folded = mirror(
+            ops.arange(length, dtype="int32")[None, :, None], (0, side - length), (0, 0)
+        )
         return ops.take(folded[0, :, 0], 8 * starts[:, None] + ops.arange(BLOCK, dtype="int32"))
 
     height, width, channels = ops.shape(plane)
@@ -68,14 +75,20 @@ def ramps(brightness: Tensor) -> Tensor:
     return ops.clip((brightness - KNOTS[:-1]) * (1 / np.diff(KNOTS)), 0, 1)
 
 
+def knot_weights(brightness: Tensor) -> Tensor:
+    """(..., knots): those of linear interpolation, for a (..., 1) share of the range."""
+    below = ramps(brightness)
+    padded = ops.concatenate([ops.ones_like(brightness), below, 0 * brightness], axis=-1)
+    return padded[..., :-1] - padded[..., 1:]
+
+
 def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
     """The statistics, the least brightness and the range of brightness."""
     least, most = ops.min(blocks), ops.max(blocks)
     brightness = brightness_of(blocks - least, "valid")
     darkest = ops.min(brightness)
     span = ops.maximum(ops.max(brightness) - darkest, 0.05 * (most - least) + 1e-30)
-    below = ops.mean(ramps((brightness - darkest) / span), axis=(1, 2))
-    weights = ops.pad(below, [(0, 0), (1, 0)], constant_values=1) - ops.pad(below, [(0, 0), (0, 1)])
+    weights = ops.mean(knot_weights((brightness - darkest) / span), axis=(1, 2))
 
     pixels = (blocks - least) / span
     pixels -= ops.mean(pixels, axis=(1, 2), keepdims=True)
@@ -101,7 +114,9 @@ def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
         *(2 * ops.sqrt(ops.mean(ops.cast(flag, "float32"), axis=(1, 2, 3))) for flag in flags),
         ops.arcsinh(ops.mean(fine**3, axis=(1, 2))),
         ops.log(ops.mean(fine**4, axis=(1, 2)) + 1) - 1.4,
-        ops.arcsinh(ops.mean(brightness, axis=(1, 2, 3)) / ops.sqrt(rings[:, 0, 0, 1] + 1e-8) / span),
+        ops.arcsinh(
+            ops.mean(brightness, axis=(1, 2, 3)) / ops.sqrt(rings[:, 0, 0, 1] + 1e-8) / span
+        ),
         *_compression_marks(planes[:, 0], quarters[:, 0]),
         *(_colour_marks(pixels) if pixels.shape[-1] == 3 else ()),
     ]
@@ -113,7 +128,9 @@ def _compression_marks(luma: Tensor, quarters: Tensor) -> list[Tensor]:
     astride = ops.reshape(luma[:, 4:12, 4:12], (-1, 1, 64)) @ _JPEG_TRANSFORM
     own, others = (ops.log(ops.square(x[..., 1:]) + 1e-7) for x in (quarters, astride))
     contrast = ops.mean(others, axis=1) - ops.mean(own, axis=1)
-    sizes = ops.clip(ops.abs(quarters[..., 1:, None]) * 2.0 ** np.arange(8, 0, -1, "f") - 0.7, 0, 1)
+    sizes = ops.clip(
+        ops.abs(quarters[..., 1:, None]) * 2.0 ** np.arange(8, 0, -1, dtype="f") - 0.7, 0, 1
+    )
     above = ops.mean(sizes, axis=(1, 2))
     between = 4 * ops.sqrt(ops.relu(above[:, :-1] - above[:, 1:]))
     return [*ops.unstack(contrast @ _RING_AVERAGES[1:] / 2, axis=1), *ops.unstack(between, axis=1)]

@@ -12,6 +12,7 @@ import tensorflow as tf
 
 from tfunroll.layers import ShrinkageProx
 from tfunroll.models.folder import Network
+from tfunroll.models.graphs import subgraph
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import Prox, UnrolledNetwork, contrast_of
@@ -37,11 +38,6 @@ def inverter(
         inputs = description | {"sigma": sigma, "contrast": contrast}
         return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)
     return functools.partial(invert, network, operator, sigma, contrast)
-
-
-def subgraph(function: Callable[..., Any]) -> tf.types.experimental.PolymorphicFunction:
-    """A graph that callers share. Inlined, it would be optimised again for each call to it."""
-    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
 
 
 class CompiledOperator(Operator):

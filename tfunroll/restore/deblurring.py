@@ -14,7 +14,6 @@ from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import CompiledOperator, inverter
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
-from tfunroll.risk.measurement_noise import noise_after_blur
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
 from tfunroll.types import Array
 
@@ -70,7 +69,7 @@ def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = 
         tiling = Tiling() if whole else Tiling(reach, tile, wraps=boundary == "circular")
         return Solver(inverter(network, operator, plane, sigma, kernel=kernel), tiling)
 
-    return Inversion(lambda plane: noise_after_blur(plane, kernel), solver)
+    return Inversion(solver)
 
 
 def _check_fits(kernel: Array, sides: tuple[int, ...]) -> None:

@@ -7,10 +7,11 @@ import numpy as np
 
 from tfunroll.io.planes import distinct_channels
 from tfunroll.models.tiles import Tiling
+from tfunroll.noise.description import WhiteNoise
+from tfunroll.noise.equivalent import equivalent_noise
 from tfunroll.restore.arrays import in_type
 from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.risk.measurement import MeasurementError, assess_measurement, summarise_measurements
-from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.report import Risk, with_rounding
 from tfunroll.types import Array, Tensor
 
@@ -42,9 +43,9 @@ class Solver:
 class Inversion:
     """How one kind of measurement is restored."""
 
-    find_noise: Callable[[Array], WhiteNoise]
     solver: Callable[[Array, float], Solver]
     """For a plane and its σ."""
+    find_noise: Callable[[Array], WhiteNoise] = equivalent_noise
     measurement_of: Callable[[Array], Array] = distinct_channels
 
     def restore(

@@ -14,11 +14,11 @@ from tfunroll.models.filling import reconstruct_slice
 from tfunroll.models.folder import Model, model_for
 from tfunroll.models.served import Served
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.noise.description import WhiteNoise
 from tfunroll.restore.result import Result
 from tfunroll.restore.sensitivities import estimate_sensitivities
 from tfunroll.restore.slices import Slice, as_channels, as_coils, as_complex
 from tfunroll.risk.kspace import kspace_noise, risk_of_denoised, risk_of_kept
-from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.report import Risk
 from tfunroll.simulate.masks import centre
 from tfunroll.types import Array, Tensor

@@ -11,6 +11,8 @@ from tfunroll.models.folder import Model, cached_model
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.noise.description import WhiteNoise
+from tfunroll.noise.equivalent import equivalent_noise
 from tfunroll.operators import Downsampling, Identity, Operator, check_adjoint
 from tfunroll.operators.base import LinearMap, as_operator
 from tfunroll.operators.blur import Blur
@@ -18,8 +20,6 @@ from tfunroll.restore.compiled import invert
 from tfunroll.restore.denoising import denoise
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
-from tfunroll.risk.measurement_noise import noise_after_blur, noise_after_shrinking
-from tfunroll.risk.noise import WhiteNoise
 from tfunroll.runtime import check_not_forked
 from tfunroll.types import Array
 
@@ -60,7 +60,7 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
 
     view = np.empty(phi.visible(start).shape[1:], y.dtype)
     restored = view[..., 0] if y.ndim == 2 and view.shape[-1] == 1 else view
-    inversion = Inversion(find_noise, solver, np.asarray)
+    inversion = Inversion(solver, find_noise, np.asarray)
     return inversion.restore([measurement], [view], restored, sigma)
 
 
@@ -81,9 +81,7 @@ def _fitted(y: Array, phi: Operator) -> tuple[Array, Array]:
 
 
 def _noise(values: Array, phi: Operator, network: UnrolledNetwork, white: float) -> WhiteNoise:
-    if isinstance(phi, Blur):
-        return noise_after_blur(values, np.asarray(phi.kernel[0]))
-    if isinstance(phi, Downsampling):
-        return noise_after_shrinking(values)
+    if isinstance(phi, Blur | Downsampling):
+        return equivalent_noise(values)
     trained_at = network.card and network.card.training.get("recipe", {}).get("sigma")
     return WhiteNoise((trained_at or 0) * white / 255, doubt=UNMEASURED, tolerance=np.inf)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from tfunroll.risk.noise import Noise
+from tfunroll.noise.description import Noise
 from tfunroll.risk.report import Risk
 from tfunroll.types import Array
 

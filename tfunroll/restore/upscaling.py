@@ -15,7 +15,6 @@ from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import CompiledOperator, inverter
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
-from tfunroll.risk.measurement_noise import noise_after_shrinking
 from tfunroll.types import Array
 
 Method = Literal["bicubic", "box"]
@@ -37,7 +36,7 @@ def upscale(
 
     `downsampling` is how the image is taken to have lost its detail: antialiased "bicubic"
     resizing, or "box", the mean of blocks. `sigma` is its noise's standard deviation. By default
-    white noise is measured and removed if there clearly is some.
+    it is measured.
 
     >>> upscale(np.arange(6, dtype=np.uint8).reshape(2, 3), 2).image.shape
     (4, 6)
@@ -67,4 +66,4 @@ def upscaling(network: Network, factor: int, method: Method, tile: int = TILE) -
         run = inverter(network, operator, plane, sigma, factor=factor, box=method == "box")
         return Solver(run, Tiling(REACH, tile // factor))
 
-    return Inversion(noise_after_shrinking, solver)
+    return Inversion(solver)

@@ -5,11 +5,11 @@ from tfunroll import runtime
 
 runtime.start()
 
+from tfunroll.noise.description import CorrelatedNoise, Noise, PoissonNoise, WhiteNoise
+from tfunroll.noise.estimation import estimate_noise
 from tfunroll.risk.any_denoiser import estimate
 from tfunroll.risk.gram import activation_masks, analysis_matrix, incoherence, squared_row_norms
 from tfunroll.risk.limits import best_linear_dof, exact_jacobian, limiting_jacobian, linear_limit
-from tfunroll.risk.noise import CorrelatedNoise, Noise, PoissonNoise, WhiteNoise
-from tfunroll.risk.noise_estimation import estimate_noise
 from tfunroll.risk.path_sparsity import DofSurrogate, dof_surrogate
 from tfunroll.risk.probes import divergence
 from tfunroll.risk.report import Risk

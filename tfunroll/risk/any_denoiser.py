@@ -10,10 +10,11 @@ from tfunroll.errors import InputError
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import cached_model
 from tfunroll.models.tiles import Tiling
-from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of, read_identity
-from tfunroll.risk.noise import UnitDenoiser, WhiteNoise
-from tfunroll.risk.noise_estimation import estimate_noise
-from tfunroll.risk.plane import SURE, Subject, assess, squared_distance
+from tfunroll.noise.estimation import estimate_noise
+from tfunroll.noise.profile import white_profile
+from tfunroll.noise.removal import local_denoiser
+from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
+from tfunroll.risk.plane import SURE, Subject, assess, squared_distance, subject_of
 from tfunroll.risk.probes import pull_back
 from tfunroll.risk.report import Estimate, Risk, peak_of, summarise, with_rounding
 from tfunroll.risk.sensitivity import STEP, finite_difference, smooth
@@ -50,22 +51,21 @@ def estimate(
         raise InputError(f"expected a grey or RGB image, not shape {noisy.shape}")
 
     def denoise(values: Array) -> Array:
-        result = np.asarray(denoiser(as_input(values.reshape(noisy.shape).copy())), np.float32)
+        result = np.asarray(denoiser(as_input(np.reshape(values, noisy.shape).copy())), np.float32)
         if result.shape != noisy.shape or not np.isfinite(result).all():
             raise InputError(f"the denoiser must return finite values of shape {noisy.shape}")
         return result.reshape(plane.shape)
 
     def through_tape(plane: Array, _: Array, direction: Array) -> Array:
-        _, (response,) = pull_back(
-            denoiser, plane.reshape(noisy.shape), [direction.reshape(noisy.shape)]
-        )
+        probes = [np.reshape(direction, noisy.shape)]
+        _, (response,) = pull_back(denoiser, np.reshape(plane, noisy.shape), probes)
         return np.reshape(response, plane.shape)
 
     as_input = np.asarray if black_box else tf.constant
     denoised, found = denoise(plane), estimate_noise(plane)
     derivative = finite_difference(denoise, step) if black_box else through_tape
-    sigma = with_rounding(sigma, noisy)
-    outcome = assess(Subject(plane, denoised, derivative, Tiling()), found, sigma, _reference)
+    subject = Subject(plane, denoised, lambda _: derivative, Tiling())
+    outcome = assess(subject, found, with_rounding(sigma, noisy), _reference)
     if isinstance(outcome, Estimate) and outcome.method == SURE:
         outcome = replace(outcome, squared_error=_local_error(plane, denoised, outcome.sigma))
     error_map = np.zeros(noisy.shape, np.float32)
@@ -78,14 +78,14 @@ def _local_error(plane: Array, denoised: Array, sigma: float) -> Array:
 
     A poor denoiser's own Jacobian does not show where it errs: a blur's is the same everywhere.
     """
-    reading = read_identity(plane, WhiteNoise(sigma), _reference().denoiser)
-    return reading.local_variance + smooth(np.square(denoised - reading.denoised))
+    noise = white_profile(sigma, plane.shape[-1])
+    best = subject_of(_reference().denoiser, plane, noise)
+    gap = np.asarray(smooth(np.square(denoised - best.denoised)))
+    return sigma**2 * best.survey(noise, STEP)[0] + gap
 
 
 def _reference() -> Reference:
     network = cached_model(REFERENCE_MODEL)
-
-    def run(plane: Array) -> Array:
-        return np.asarray(network.unroll(plane[None], [1.0])[-1][0])
-
-    return Reference(UnitDenoiser(run, Tiling(network.radius)), calibration_of(network))
+    calibration = calibration_of(network)
+    assert calibration
+    return Reference(local_denoiser(network), calibration)

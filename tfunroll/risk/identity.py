@@ -1,119 +1,110 @@
-"""The error of a near-optimal denoiser when σ is unknown, from the DOF identity.
+"""The error of a near-optimal denoiser under estimated noise, from the DOF identity.
 
-The best possible denoiser has RSS = σ²(n − DOF) and a squared error of σ²·DOF. The first gives σ
-and the second the error, which unlike SURE moves little when σ is slightly off.
+The best possible denoiser has a squared error of tr JC, which is σ²·DOF for white noise. Unlike
+SURE, that moves little when the noise is slightly misjudged. A calibration against ground truth
+says how far a real network is from it, and how sure that is.
 """
 
-import math
 from dataclasses import dataclass
-from functools import partial
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
 
+from tfunroll.layers.levels import BAND_SHARES
 from tfunroll.models.folder import Network
-from tfunroll.risk.noise import Noise, UnitDenoiser
-from tfunroll.risk.sensitivity import finite_difference, sense
+from tfunroll.noise.profile import Profile
+from tfunroll.noise.removal import Denoiser
+from tfunroll.risk.sensitivity import Sensitivity
 from tfunroll.types import Array, Tensor
 
 REFERENCE_MODEL = "denoise"
-SETTLED = 0.03
-"""σ is iterated a second time only if the first moves it by more than this share."""
-DRIFTS = 0.6, 1.15
-"""Noise is not what it was taken for if its σ ends beyond these multiples of the first estimate."""
-
-
-@dataclass(frozen=True)
-class Reading:
-    """What the identity says about one plane, before calibration."""
-
-    noise: Noise
-    denoised: Array
-    local_variance: Array
-    dof: float
-    passed: float
-    """The energy of the noise that gets through."""
-    intact: float
-    """The share of the samples that have the full noise."""
-    intact_variance: float
-    """The sum of their posterior variances."""
-    freedom: float
-    """DOF per intact sample."""
-    drift: float
-    """The σ that the identity gives, over that of `noise`."""
-
-    @property
-    def features(self) -> Array:
-        return features_of(self.freedom, self.drift, self.noise.tilt, self.intact).numpy()
-
-
-def features_of(freedom: Tensor, drift: Tensor, tilt: Tensor, intact: Tensor) -> Tensor:
-    """What predicts the identity's shortfall: texture that passes for noise, and clipping."""
-    freedom, drift, tilt, intact = (tf.cast(x, tf.float32) for x in (freedom, drift, tilt, intact))
-    texture = tf.math.log(freedom), tf.asinh((drift**2 - 1) / freedom), tf.math.log(tilt)
-    return tf.stack([1.0, *texture, tf.sqrt(1 - intact)])
+IDENTITY_STEP = 0.15
+"""The finite difference, in σ. In a smaller one, bfloat16's rounding would pass for noise."""
+FEATURES = 20
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """log(true error / σ²·DOF) as a linear function of a reading's features, and its spread."""
+    """log(true error / tr JC) and its spread: each linear in the features and a hidden layer."""
 
-    correction: list[float]
-    log_spread: list[float]
+    hidden: Array
+    correction: Array
+    log_spread: Array
 
-    def factor(self, features: Tensor) -> Tensor:
-        return tf.exp(tf.tensordot(features, self.correction, 1))
+    def __call__(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        both = tf.concat([features, tf.tanh(tf.tensordot(features, self.hidden, 1))], axis=-1)
+        return tf.tensordot(both, self.correction, 1), tf.exp(
+            tf.tensordot(both, self.log_spread, 1)
+        )
 
-    def spread(self, features: Tensor) -> Tensor:
-        return tf.exp(tf.tensordot(features, self.log_spread, 1))
+    def entries(self) -> dict[str, Any]:
+        return {
+            name: np.asarray(values, np.float64).round(4).tolist()
+            for name, values in vars(self).items()
+        }
 
 
 @dataclass(frozen=True)
 class Reference:
     """A denoiser that has been calibrated against ground truth."""
 
-    denoiser: UnitDenoiser
+    denoiser: Denoiser
     calibration: Calibration
 
 
-def calibration_of(network: Network) -> Calibration:
-    assert network.card and network.card.calibration
+def calibration_of(network: Network) -> Calibration | None:
+    """Format 1's calibrations, which have no hidden layer, were for another estimate of noise."""
+    entries = network.card and network.card.calibration
+    if not entries or "hidden" not in entries:
+        return None
     return Calibration(
-        network.card.calibration["correction"], network.card.calibration["log_spread"]
+        *(np.asarray(entries[x], np.float32) for x in ("hidden", "correction", "log_spread"))
     )
 
 
-def read_identity(
-    plane: Array, noise: Noise, denoiser: UnitDenoiser, denoised: Array | None = None
-) -> Reading:
-    """Iterate σ² = RSS/(n − DOF) from `noise`. `denoised` is the first result, if known."""
-    reading = _read(plane, noise, 1, denoiser, denoised)
-    if abs((drift := reading.drift) - 1) <= SETTLED:
-        return reading
-    del reading  # Its maps are as large as the picture.
-    return _read(plane, noise, drift, denoiser, None)
+def posterior_variance(means: Sensitivity) -> Tensor:
+    """tr JC for each sample, in σ². Chance can make the probe's estimate of it negative."""
+    return tf.maximum(means.covariance, 0.3 * means.passed + 1e-4 * means.power)
 
 
-def _read(
-    plane: Array, found: Noise, factor: float, denoiser: UnitDenoiser, denoised: Array | None
-) -> Reading:
-    noise = found.scaled(factor)
-    derivative = finite_difference(partial(noise.remove, denoiser=denoiser))
+def features_of(means: Sensitivity, noise: Profile, count: Tensor) -> Tensor:
+    """What predicts the shortfall, from a plane's mean terms. Each is near 1 in size."""
+    variance, said, log = posterior_variance(means), noise.verdicts, tf.math.log
+    spectrum = tf.reduce_sum(log(noise.spectrum) * BAND_SHARES, axis=(1, 2))
+    features = [
+        1.0,
+        log(variance / means.power) / 1.5 + 1.5,
+        log(means.passed / variance + 0.01) + 0.5,
+        log(means.rss / means.power + 0.003) / 1.5,
+        # The best denoiser removes exactly the noise that does not remain as error.
+        tf.asinh((means.rss + variance - means.power) / (variance + 0.02 * means.power)) / 2,
+        log(means.power),
+        3 * tf.sqrt(means.clipped),
+        3 * tf.sqrt(means.blank),
+        2 * said.compression,
+        2 * said.white,
+        said.hot,
+        tf.asinh(tf.exp(said.bias) * means.power / variance),
+        said.doubt + 2,
+        said.misfit / 1.5 + 2,
+        tf.reduce_mean(spectrum - log(noise.powers)) / 1.5,
+        tf.asinh(log(tf.reduce_max(noise.curve[0]) / tf.reduce_min(noise.curve[0]))) / 2,
+        log(noise.span / noise.sigma) / 1.5 - 2,
+        tf.nn.relu(11 - log(tf.cast(count, tf.float32))) / 2,
+        tf.asinh(30 / tf.sqrt(tf.cast(count, tf.float32) * variance / means.power)),
+        float(noise.curve.shape[0] == 3),
+    ]
+    return tf.clip_by_value(tf.stack([tf.cast(each, tf.float32) for each in features]), -5, 5)
 
-    def terms(noisy: Array, result: Array) -> list[Array]:
-        seen, intact = sense(derivative, noisy, result, noise), found.intact(noisy)
-        # Samples that are not intact count only if there are no others.
-        weights = intact + np.float32(1e-12) * seen.probed
-        residual = np.square(noise.weigh(result - noisy, result, -0.5))
-        sums = seen.diagonal, seen.passed, intact, intact * seen.covariance
-        return [seen.local_variance, *sums, weights, weights * seen.diagonal, weights * residual]
 
-    denoised = noise.remove(plane, denoiser) if denoised is None else denoised
-    local, dof, passed, intact, variance, *counted = denoiser.tiling.apply(
-        terms, plane, denoised, summed=7
-    )
-    weight, counted_dof, counted_rss = counted
-    freedom = float(np.clip(counted_dof / weight, 0.003, 0.97))
-    drift = math.sqrt(counted_rss / weight / (1 - freedom))
-    share = intact / plane.size
-    return Reading(noise, denoised, local, dof, passed, share, variance, freedom, drift)
+def identity_error(
+    means: Sensitivity, noise: Profile, count: Tensor, calibration: Calibration, stripes: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The mean squared error in σ², and the standard deviation of its logarithm.
+
+    `stripes` is the variance that is left of those, which is known to within a factor of 2.
+    """
+    correction, spread = calibration(features_of(means, noise, count))
+    error, stripes = posterior_variance(means) * tf.exp(correction), stripes / noise.sigma**2
+    return error + stripes, tf.norm([spread * error, 0.7 * stripes]) / (error + stripes)

@@ -7,12 +7,12 @@ from dataclasses import replace
 import numpy as np
 
 from tfunroll.models.tiles import Tiling
+from tfunroll.noise.description import WhiteNoise
 from tfunroll.risk.measurement import (
     MeasurementError,
     assess_measurement,
     summarise_measurements,
 )
-from tfunroll.risk.noise import WhiteNoise
 from tfunroll.risk.report import Risk
 from tfunroll.types import Array
 

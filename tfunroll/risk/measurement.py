@@ -9,11 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfunroll.models.tiles import Tiling
-from tfunroll.risk.noise import WhiteNoise
+from tfunroll.models.tiles import Tiling, thinned
+from tfunroll.noise.description import WhiteNoise
 from tfunroll.risk.plane import IDENTITY, SURE, squared_distance
+from tfunroll.risk.probes import random_signs
 from tfunroll.risk.report import Risk
-from tfunroll.risk.sensitivity import finite_difference, sense
+from tfunroll.risk.sensitivity import finite_difference, noiseless, probes_for
 from tfunroll.types import Array
 
 NO_PSNR = "the measurement says nothing of the detail that it lost, so only its own error is given"
@@ -50,13 +51,17 @@ def assess_measurement(
     if not unchecked:
         if found.doubt:
             return MeasurementError(count, rss, reason=found.doubt)
-        if found.intact_share(measured, tiling) < 0.98:
+        flags = noiseless(thinned(measured).astype(np.float32), found.profile_for(measured))
+        if max(map(np.mean, flags)) > 0.01:
             return MeasurementError(count, rss, reason="some pixels are clipped or blank")
     borne_out = sigma is not None and (unchecked or abs(sigma / found.sigma - 1) < found.tolerance)
     level = sigma if sigma and borne_out else found.sigma
 
     def diagonal(piece: Array, result: Array) -> list[Array]:
-        return [sense(finite_difference(predict), piece, result, WhiteNoise(level)).diagonal]
+        rng, probes = np.random.default_rng(0x5EED), probes_for(piece)
+        derivative = finite_difference(predict)
+        signs = (random_signs(piece.shape, rng) for _ in range(probes))
+        return [np.mean([b * derivative(piece, result, level * b) for b in signs], axis=0) / level]
 
     (dof,) = tiling.apply(diagonal, measured, predicted, summed=1)
     sure, identity = rss + level**2 * (2 * dof - count), level**2 * dof

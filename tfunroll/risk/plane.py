@@ -4,16 +4,25 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.models.tiles import Tiling, strips, thinned
-from tfunroll.risk.identity import DRIFTS, Reading, Reference, read_identity
-from tfunroll.risk.noise import Noise, WhiteNoise
-from tfunroll.risk.noise_estimation import AMBIGUOUS, TOO_SMALL
-from tfunroll.risk.report import Estimate, Refusal
-from tfunroll.risk.sensitivity import Derivative, probes_for, sense, smooth
-from tfunroll.risk.whiteness import bears_out
-from tfunroll.types import Array, Tensor
+from tfunroll.noise.clipping import clipping_bounds
+from tfunroll.noise.description import Noise
+from tfunroll.noise.profile import Profile, white_profile
+from tfunroll.noise.removal import Denoiser
+from tfunroll.risk.identity import IDENTITY_STEP, Reference, identity_error
+from tfunroll.risk.report import WIDEST_SPREAD, Estimate, Refusal
+from tfunroll.risk.sensitivity import (
+    STEP,
+    Derivative,
+    Sensitivity,
+    finite_difference,
+    probes_for,
+    sense,
+    smooth,
+)
+from tfunroll.risk.sure import INCOMPLETE, NOT_WHITE, WRONG_SIGMA, objection, sure_moments
+from tfunroll.types import Array
 
 SURE, IDENTITY = "SURE", "DOF identity"
 
@@ -24,123 +33,145 @@ class Subject:
 
     noisy: Array
     denoised: Array
-    derivative: Derivative
+    derivative: Callable[[float], Derivative]
+    """For a finite difference of so many σ."""
     tiling: Tiling
-    is_reference: bool = False
-    """Whether `denoised` is the reference's own result for the noise as first estimated."""
+    near_optimal: bool = False
+    """Whether `denoised` is the reference's own result."""
+    stripes: float = 0.0
+    """The variance that is left of those."""
+    valid: Array | None = None
+    """Which samples count, unless all do."""
+
+    @property
+    def count(self) -> int:
+        return self.noisy.size if self.valid is None else int(np.count_nonzero(self.valid)) or 1
+
+    def survey(self, noise: Profile, step: float) -> tuple[Array, Sensitivity]:
+        """The local posterior variance, and the mean of each term; both in σ²."""
+
+        def terms(noisy: Array, denoised: Array, *valid: Array) -> list[Array]:
+            seen = sense(self.derivative(step), noisy, denoised, noise, probes_for(self.noisy))
+            return [
+                np.maximum(smooth(seen.covariance), 0),
+                *(x * valid[0] if valid else x for x in seen),
+            ]
+
+        planes = [x for x in (self.noisy, self.denoised, self.valid) if x is not None]
+        local, *sums = self.tiling.apply(terms, *planes, summed=len(Sensitivity._fields))
+        return local, Sensitivity(*np.asarray(np.divide(sums, self.count), np.float32))
 
 
 def assess(
-    subject: Subject, found: Noise, sigma: float | None, reference: Callable[[], Reference]
+    subject: Subject,
+    found: Noise,
+    sigma: float | None,
+    reference: Callable[[], Reference],
+    as_found: bool = False,
 ) -> Estimate | Refusal:
-    """`found` is the noise as estimated from the plane, and `sigma` what the user says it is."""
+    """`found` is the noise as estimated from the plane, and `sigma` what the user says it is.
+
+    `as_found` is whether the subject was denoised for just that noise.
+    """
     if sigma == 0:
         return Refusal("σ is 0, so there is no noise to measure the error by")
-    remark = None if sigma is None else _objection(subject, found, sigma)
-    if sigma is not None and remark is None:
-        return sure(subject, sigma)
-    if found.doubt:
-        return Refusal(remark if remark and found.doubt == TOO_SMALL else found.doubt)
-    if found.inside(thinned(subject.noisy).astype(np.float32)).mean() < 0.6:
-        return Refusal("over 40% of the samples are clipped")
-    outcome = _identity(subject, found, reference())
-    return replace(outcome, remark=remark) if isinstance(outcome, Estimate) else outcome
+    if not found.sigma:
+        return Refusal("no noise was found")
+    if sigma is None:
+        return _by_identity(subject, found, reference(), subject.near_optimal and as_found)
+    estimate, means = sure(subject, sigma)
+    noise, count = found.profile_for(subject.noisy), np.float32(subject.count)
+    remark = {
+        NOT_WHITE: "SURE needs white noise of one level, and this is not",
+        WRONG_SIGMA: f"SURE needs the true σ, and the picture suggests {found.sigma:.3g}",
+        INCOMPLETE: "SURE needs noise in every pixel, and some are clipped or blank",
+    }.get(int(objection(np.float32(sigma), noise, means, count, subject.near_optimal)))
+    if remark is None:
+        return estimate
+    del estimate  # Its map is as large as the picture.
+    outcome = _by_identity(subject, found, reference(), False)
+    return replace(outcome, remark=remark) if isinstance(outcome, Estimate) else Refusal(remark)
 
 
-def _objection(subject: Subject, found: Noise, sigma: float) -> str | None:
-    """Why SURE would mislead: it is off by a decibel for each 2% that σ is."""
-    if found.kind != "white" or found.doubt not in (None, AMBIGUOUS, TOO_SMALL):
-        return f"SURE needs white noise, and this is {found.description}"
-    if not bears_out(sigma, found.sigma, found.tolerance, found.tilt):
-        return f"SURE needs the true σ, and the picture shows {found.sigma:.3g}, not {sigma:.3g}"
-    if found.intact_share(subject.noisy, subject.tiling) < 0.99:
-        return "SURE needs noise in every pixel, and some are clipped or blank"
-    return None
+def sure(subject: Subject, sigma: float) -> tuple[Estimate, Sensitivity]:
+    plane = subject.noisy
+    noise = white_profile(sigma, plane.shape[-1], *clipping_bounds(thinned(plane)))
+    local, means = subject.survey(noise, STEP)
+    mse, variance = map(float, sure_moments(means, subject.count, probes_for(plane)))
+    dof = float(means.dof) * subject.count
+    return Estimate(SURE, mse * sigma**2, variance * sigma**4, 0.0, local, dof, sigma), means
 
 
-def sure(subject: Subject, sigma: float) -> Estimate:
-    def terms(noisy: Array, denoised: Array) -> list[Array]:
-        seen = sense(subject.derivative, noisy, denoised, WhiteNoise(sigma))
-        return [seen.local_variance, np.square(denoised - noisy), seen.diagonal, seen.passed]
+def subject_of(
+    denoiser: Denoiser, noisy: Array, noise: Profile, denoised: Array | None = None
+) -> Subject:
+    def derivative(step: float) -> Derivative:
+        return finite_difference(lambda piece: denoiser.run(piece, noise), step)
 
-    plane, variance = subject.noisy, sigma**2
-    local, rss, dof, passed = subject.tiling.apply(terms, plane, subject.denoised, summed=3)
-    relative_rss, squared_norm = np.array([rss, passed]) / variance
-    moments = sure_moments(relative_rss, dof, squared_norm, plane.size, probes_for(plane))
-    mse, scatter = map(float, moments)
-    return Estimate(
-        SURE,
-        mse=mse * variance,
-        variance=scatter * variance**2,
-        spread=0.0,
-        squared_error=local,
-        dof=dof,
-        sigma=sigma,
+    denoised = denoiser(noisy, noise) if denoised is None else denoised
+    return Subject(noisy, denoised, derivative, denoiser.tiling)
+
+
+def _by_identity(
+    subject: Subject, found: Noise, reference: Reference, is_reference: bool
+) -> Estimate | Refusal:
+    noise, count = found.profile_for(subject.noisy), subject.count
+    best = subject if is_reference else subject_of(reference.denoiser, subject.noisy, noise)
+    best = replace(best, valid=subject.valid)
+    local, means = best.survey(noise, IDENTITY_STEP)
+    error = identity_error(means, noise, count, reference.calibration, np.float32(subject.stripes))
+    mse, spread = map(float, error)
+    method = IDENTITY if found.kind == "white" else f"{IDENTITY} for {found.description}"
+    dof, sigma = float(means.dof) * count, found.sigma
+    estimate = Estimate(method, mse * sigma**2, 0.0, spread, local, dof, sigma)
+    if not is_reference:
+        estimate = _transfer(estimate, best, means, subject, noise)
+    return (
+        estimate if estimate.spread < WIDEST_SPREAD else Refusal(_why_unsure(noise, means, count))
     )
 
 
-def sure_moments(
-    rss: Tensor, dof: Tensor, squared_norm: Tensor, count: Tensor, probes: int
-) -> tuple[Tensor, Tensor]:
-    """Stein's unbiased estimate of the MSE for σ = 1, and its variance by Bellec and Zhang.
+def _transfer(
+    estimate: Estimate, best: Subject, ours: Sensitivity, subject: Subject, noise: Profile
+) -> Estimate:
+    """From the reference's error to another result's. Their SUREs differ by terms free of tr C."""
+    variance, count, local = estimate.sigma**2, subject.count, estimate.squared_error
+    theirs = subject.survey(noise, IDENTITY_STEP)[1]
+    local *= estimate.mse / (local.mean() or 1)
 
-    `squared_norm` is ‖J‖². It bounds tr J², and equals it for a symmetric J, as a good denoiser's
-    nearly is.
-    """
-    probing = 8 * tf.nn.relu(squared_norm - dof**2 / count) / probes
-    variance = 4 * rss + 4 * squared_norm - 2 * count + probing
-    return (rss + 2 * dof) / count - 1, tf.maximum(variance, count / 5) / count**2
+    def mapped(local: Array, first: Array, second: Array) -> list[Array]:
+        return [local + smooth(np.square(first - second))]
 
-
-def _identity(subject: Subject, found: Noise, reference: Reference) -> Estimate | Refusal:
-    known = subject.denoised if subject.is_reference else None
-    reading = read_identity(subject.noisy, found, reference.denoiser, known)
-    sigma = reading.noise.sigma * reading.drift
-    if not DRIFTS[0] < sigma / found.sigma < DRIFTS[1]:
-        return Refusal("the noise does not behave like white or photon noise")
-    squared_error, count = reading.local_variance, subject.noisy.size
-    squared_error *= float(reference.calibration.factor(reading.features))
-    estimate = Estimate(
-        IDENTITY if found.kind == "white" else f"{IDENTITY} for {found.description}",
-        mse=float(squared_error.mean()),
-        # The probe's scatter, and about twice that again for this one draw of the noise.
-        variance=(4 + 2 / probes_for(subject.noisy)) * sigma**2 * reading.passed / count**2,
-        spread=float(reference.calibration.spread(reading.features)),
-        squared_error=squared_error,
-        dof=reading.dof,
-        sigma=sigma,
-    )
-    if not subject.is_reference:
-        return _transfer(estimate, reading, found, subject)
-    # The same network at the same σ or a nearby one: the gap is not worth a further pass.
-    gap = squared_distance(subject.denoised, reading.denoised)
-    return replace(estimate, mse=estimate.mse + gap / count)
-
-
-def _transfer(estimate: Estimate, reading: Reading, found: Noise, subject: Subject) -> Estimate:
-    """From the reference's error to another result's. Their SUREs differ by terms free of nσ²."""
-
-    def terms(noisy: Array, ours: Array, theirs: Array, local: Array) -> list[Array]:
-        seen = sense(subject.derivative, noisy, theirs, reading.noise, level=ours)
-        gap = np.square(theirs - ours)
-        difference = np.square(theirs - noisy) - np.square(ours - noisy) + 2 * seen.covariance
-        excess = np.where(found.intact(noisy), difference, gap)
-        return [local + smooth(gap), excess, gap, seen.diagonal, seen.passed]
-
-    planes = subject.noisy, reading.denoised, subject.denoised, estimate.squared_error
-    local, excess, gap, dof, passed = subject.tiling.apply(
-        terms, *planes, summed=4, into=planes[-1]
-    )
-    mse = estimate.mse + (excess - 2 * reading.intact_variance) / local.size
-    scatter = 4 * gap + 8 * abs(passed - reading.passed)
+    subject.tiling.apply(mapped, local, best.denoised, subject.denoised, into=local)
+    gap = squared_distance(best.denoised, subject.denoised) / count
+    following = 2 * variance * float(theirs.covariance - ours.covariance)
+    excess = variance * float(theirs.rss - ours.rss) + following
+    # Two results cannot differ in their errors by more than their distance allows.
+    leeway = 2 * (gap * estimate.mse) ** 0.5
+    mse = max(estimate.mse + gap + float(np.clip(excess - gap, -leeway, leeway)), 1e-6 * variance)
+    # Stein's lemma holds neither for coding errors nor for the bias of clipping.
+    unproven = min(float(noise.verdicts.compression) + np.exp(noise.verdicts.bias / 2) - 0.05, 1)
+    doubts = estimate.spread * estimate.mse, following * noise.tolerance, unproven * leeway / 3
+    scatter = 4 * gap + 8 * variance * abs(float(theirs.passed - ours.passed))
     return replace(
         estimate,
         mse=mse,
-        variance=estimate.variance + estimate.sigma**2 * scatter / local.size**2,
-        spread=estimate.spread * estimate.mse / max(mse, estimate.mse / 2),
-        squared_error=local,
-        dof=dof,
+        variance=variance * scatter / count,
+        spread=float(np.linalg.norm(doubts)) / mse,
+        dof=float(theirs.dof) * count,
     )
+
+
+def _why_unsure(noise: Profile, means: Sensitivity, count: int) -> str:
+    causes = {
+        "the picture is too small to measure its noise": count < 3000,
+        "clipping or taking magnitudes has shifted the values": noise.verdicts.bias > -2,
+        "the noise is too faint to tell from the picture's own detail": noise.tolerance > 0.3,
+        "the error is too small beside the noise": means.covariance < 0.03 * means.power,
+        "the noise does not fit the model closely enough": True,
+    }
+    cause = next(cause for cause, holds in causes.items() if holds)
+    return f"{cause}, so a figure could be over 2 dB off"
 
 
 def squared_distance(first: Array, second: Array) -> float:

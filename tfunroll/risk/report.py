@@ -10,6 +10,8 @@ from tfunroll.io.planes import LARGEST
 from tfunroll.types import Array
 
 Z_95 = 1.96
+WIDEST_SPREAD = 2 * math.log(10) / 10 / Z_95
+"""That of the error's logarithm, at which the interval reaches 2 dB to either side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +49,7 @@ class Estimate:
     """The standard deviation of log `mse` that similar planes share."""
     squared_error: Array
     """The local error, up to a factor."""
-    dof: float
+    dof: float | None
     sigma: float
     remark: str | None = None
 
@@ -65,13 +67,9 @@ def peak_of(image: Array, peak: float | None) -> float:
     return peak
 
 
-def rounding_variance(image: Array) -> float:
-    """What storing as integers adds to the noise of an input, and to the error of an output."""
-    return 1 / 12 if image.dtype.kind in "iu" else 0.0
-
-
 def with_rounding(sigma: float | None, image: Array) -> float | None:
-    return sigma and math.sqrt(sigma**2 + rounding_variance(image))
+    """Storing as integers adds to the noise."""
+    return sigma and math.sqrt(sigma**2 + (image.dtype.kind in "iu") / 12)
 
 
 def decibels(peak: float, mse: float) -> float:
@@ -99,7 +97,8 @@ def summarise(
     mses, variances, spreads, sigmas = np.array(
         [(plane.mse, plane.variance, plane.spread, plane.sigma) for plane in estimates]
     ).T
-    mse, dof = float(shares @ mses), sum(estimate.dof for estimate in estimates)
+    dofs = [estimate.dof for estimate in estimates if estimate.dof is not None]
+    mse, dof = float(shares @ mses), sum(dofs) if dofs else None
     margin = Z_95 * math.sqrt(shares**2 @ variances)
     if mse <= margin / 2:
         return Risk(rss=rss, dof=dof, reason="the error is too small to measure in so few pixels")

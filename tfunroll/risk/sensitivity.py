@@ -1,72 +1,86 @@
-"""How a denoiser's output follows the noise in its input, measured with random probes."""
+"""How a denoiser's output follows the noise in its input, measured with probes shaped like it."""
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
-import scipy.ndimage
+import tensorflow as tf
 
-from tfunroll.risk.noise import Denoiser, Noise
-from tfunroll.risk.probes import random_signs
-from tfunroll.types import Array
+from tfunroll.noise.pooling import local_mean
+from tfunroll.noise.profile import Profile
+from tfunroll.types import Array, Tensor
 
-Derivative = Callable[[Array, Array, Array], Array]
+Derivative = Callable[[Tensor, Tensor, Tensor], Tensor]
 """Maps a plane, its result and a direction b to Jb or Jᵀb, which have the same traces."""
 
 STEP = 0.05
 """The finite difference, in σ: small for the network, and large beside bfloat16's rounding."""
-MAP_BLUR = 4
 PROBED_SAMPLES = 1 << 15
 
 
-@dataclass(frozen=True)
-class Sensitivity:
-    """Unbiased for each sample, but too noisy to use except in sums."""
+class Sensitivity(NamedTuple):
+    """Of a denoiser with the Jacobian J, under noise of covariance C. Powers are in σ².
 
-    diagonal: Array
-    """The diagonal of the Jacobian J. It sums to the degrees of freedom."""
-    covariance: Array
-    """The diagonal of JΣ: the posterior variance, if the denoiser is the best possible."""
-    passed: Array
-    """The diagonal of JΣJᵀ: the power of the noise that gets through."""
-    probed: Array
-    """Which samples were probed: a clipped one does not follow its noise."""
+    Each is unbiased sample by sample, but too noisy to use except in sums.
+    """
 
-    @property
-    def local_variance(self) -> Array:
-        """`covariance` averaged over the probed samples nearby."""
-        coverage = 1 if self.probed.all() else np.maximum(smooth(self.probed), 0.2)
-        return np.maximum(smooth(self.covariance) / coverage, 0)
+    rss: Tensor
+    """(result − input)²."""
+    dof: Tensor
+    """The diagonal of J."""
+    covariance: Tensor
+    """The diagonal of JC: the posterior variance, if the denoiser is the best possible."""
+    passed: Tensor
+    """The diagonal of JCJᵀ: the noise that gets through."""
+    power: Tensor
+    """The diagonal of C."""
+    clipped: Tensor
+    blank: Tensor
+    """1 for the samples that lie on a clipping bound, and for those amid equal ones."""
 
 
-def smooth(values: Array) -> Array:
-    return scipy.ndimage.gaussian_filter(
-        values.astype(np.float32), (MAP_BLUR, MAP_BLUR, 0), truncate=3
+def sense(
+    derivative: Derivative, plane: Tensor, denoised: Tensor, noise: Profile, probes: int = 1
+) -> Sensitivity:
+    plane, denoised = tf.convert_to_tensor(plane), tf.convert_to_tensor(denoised)
+    draws = []
+    for seed in range(probes):
+        direction, dual = noise.draw(plane, seed)
+        response = derivative(plane, denoised, direction) / noise.sigma
+        direction /= noise.sigma
+        draws.append(
+            [
+                noise.sigma * dual * response,
+                direction * response,
+                *map(tf.square, (response, direction)),
+            ]
+        )
+    means = [tf.add_n(terms) / probes for terms in zip(*draws, strict=True)]
+    return Sensitivity._make(
+        [tf.square((denoised - plane) / noise.sigma), *means, *noiseless(plane, noise)]
     )
 
 
-def finite_difference(denoiser: Denoiser, step: float = STEP) -> Derivative:
+def noiseless(plane: Tensor, noise: Profile) -> tuple[Tensor, Tensor]:
+    """Which samples are clipped, and which are blank."""
+    padded = tf.pad(plane, [(0, 2), (0, 2), (0, 0)], constant_values=math.nan)
+    same = [
+        plane == x for x in (padded[2:, :-2], padded[:-2, 2:], padded[1:-1, 1:-1], padded[2:, 2:])
+    ]
+    clipped = (plane <= noise.low) | (plane >= noise.high)
+    return tf.cast(clipped, tf.float32), tf.cast(same[0] & same[1] & same[2] & same[3], tf.float32)
+
+
+def smooth(values: Tensor) -> Tensor:
+    """About a Gaussian of 4 pixels."""
+    return local_mean(tf.cast(values, tf.float32), 4)
+
+
+def finite_difference(denoiser: Callable[[Tensor], Tensor], step: float = STEP) -> Derivative:
     return lambda plane, denoised, direction: (denoiser(plane + step * direction) - denoised) / step
 
 
 def probes_for(plane: Array) -> int:
     """One probe is enough for a picture; a thumbnail gets up to 16."""
-    return min(math.ceil(PROBED_SAMPLES / plane.size), 16)
-
-
-def sense(
-    derivative: Derivative, plane: Array, denoised: Array, noise: Noise, level: Array | None = None
-) -> Sensitivity:
-    """`level` is the image whose brightness sets that of photon noise, if not `denoised`."""
-    rng, probes = np.random.default_rng(0x5EED), probes_for(plane)
-    probed, level = noise.inside(plane), denoised if level is None else level
-    diagonal, covariance, passed = np.zeros((3, *plane.shape), np.float32)
-    for _ in range(probes):
-        signs = random_signs(plane.shape, rng) * probed
-        direction = noise.weigh(signs, level, 0.5)
-        response = derivative(plane, denoised, direction)
-        diagonal += noise.weigh(signs, level, -0.5) * response / probes
-        covariance += direction * response / probes
-        passed += np.square(response) / probes
-    return Sensitivity(diagonal, covariance, passed, probed)
+    return min(math.ceil(PROBED_SAMPLES / np.size(plane)), 16)

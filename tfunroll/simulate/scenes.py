@@ -36,7 +36,8 @@ def photograph(photo: Array, rng: Generator) -> Array:
 def close_up(photo: Array, rng: Generator) -> Array:
     """As soft as a picture of many megapixels is, pixel for pixel."""
     zoom, (height, width, _) = log_uniform(rng, 1.3, 5), photo.shape
-    part = _blurred(photo[: int(height / zoom) + 1, : int(width / zoom) + 1], rng.uniform(0.3, 1))
+    part = photo[: int(height / zoom) + 1, : int(width / zoom) + 1]
+    part = _blurred(_grainless(part, rng) if rng.random() < 0.75 else part, rng.uniform(0.3, 1))
     return photograph(_resized(part, height, width).clip(0, 1), rng)
 
 
@@ -53,7 +54,7 @@ def plain(photo: Array, rng: Generator) -> Array:
 
 
 def objects(photo: Array, rng: Generator) -> Array:
-    """Plain shapes that hide each other, under uneven light. Unlike a photograph, it has no grain."""
+    """Plain shapes that hide each other, under uneven light. They have no grain."""
     height, width, channels = photo.shape
     sheet = Image.new("RGB", (2 * width, 2 * height), _colour(photo, rng))
     pen = ImageDraw.Draw(sheet)
@@ -70,7 +71,7 @@ def objects(photo: Array, rng: Generator) -> Array:
 
 def text(photo: Array, rng: Generator) -> Array:
     height, width, _ = photo.shape
-    sheet, size = Image.new("L", (width, height)), int(log_uniform(rng, 8, 36))
+    sheet, size = Image.new("L", (width, height)), int(log_uniform(rng, 8, rng.choice([16, 40])))
     pitch, bilevel = int(size * rng.uniform(1.05, 1.8)), rng.random() < 0.2
     left, top = (rng.integers(-size, side // 4 + 1) for side in (width, height))
     for row in range(top, height, pitch):
@@ -100,8 +101,9 @@ def drawing(photo: Array, rng: Generator) -> Array:
 def pattern(photo: Array, rng: Generator) -> Array:
     """Bar codes, matrix codes, chequers, gratings, halftones and dithering."""
     height, width, _ = photo.shape
-    rows, columns = np.indices((height, width)) + rng.integers(0, 16, (2, 1, 1))
-    cell, angle = int(log_uniform(rng, 1, 17)), rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
+    rows, columns = np.indices((height, width)) + rng.integers(0, 16, (2, 1, 1)) * rng.integers(2)
+    cell = int(log_uniform(rng, 1, 33) if rng.random() < 0.6 else 2 ** rng.integers(1, 6))
+    angle = rng.choice([0, np.pi / 2, rng.uniform(0, np.pi)])
     along, across = (
         np.cos(turn) * rows + np.sin(turn) * columns for turn in (angle, angle + np.pi / 2)
     )
@@ -109,11 +111,11 @@ def pattern(photo: Array, rng: Generator) -> Array:
     grey = photo.mean(axis=-1)
     makers: list[Callable[[], Array]] = [
         lambda: bits[0, (np.rint(along) // min(cell, 4)).astype(int) % 256],
-        lambda: bits[rows // (cell + 1) % 256, columns // (cell + 1) % 256],
+        lambda: bits[rows // max(cell, 2) % 256, columns // max(cell, 2) % 256],
         lambda: (rows // cell + columns // cell) % 2,
         lambda: (1 + np.sin(along / period)) / 2,
         lambda: np.sin(along / period) * np.sin(across / period) > 2 * grey - 1,
-        lambda: ~np.asarray(Image.fromarray(np.uint8(255 * grey)).convert("1")),
+        lambda: ~np.asarray(Image.fromarray(np.asarray(255 * grey, np.uint8)).convert("1")),
     ]
     ink = 255.0 * makers[rng.integers(len(makers))]()
     ink[: rng.integers(height // 3 + 1) * rng.integers(2)] = 0
@@ -170,24 +172,32 @@ def decades(photo: Array, rng: Generator) -> Array:
 
 
 SCENES: dict[Scene, float] = {
-    photograph: 0.25,
-    close_up: 0.15,
-    unsharp: 0.04,
+    photograph: 0.2,
+    close_up: 0.18,
+    unsharp: 0.03,
     plain: 0.02,
-    objects: 0.08,
-    text: 0.07,
+    objects: 0.07,
+    text: 0.09,
     drawing: 0.03,
-    pattern: 0.04,
-    shading: 0.05,
+    pattern: 0.05,
+    shading: 0.04,
     specimen: 0.21,
     anatomy: 0.03,
-    decades: 0.03,
+    decades: 0.05,
 }
 """How often each is drawn."""
 
 
 def random_scene(rng: Generator) -> Scene:
     return list(SCENES)[rng.choice(len(SCENES), p=list(SCENES.values()))]
+
+
+def _grainless(photo: Array, rng: Generator) -> Array:
+    """Enlarged, a photograph's own grain would teach that blotches belong to the scene."""
+    base = _blurred(photo, rng.uniform(1.5, 3))
+    detail = photo - base
+    energy = _blurred(np.square(detail).mean(axis=-1, keepdims=True), 1) ** 2
+    return base + detail * energy / (energy + log_uniform(rng, 0.01, 0.05) ** 4)
 
 
 def _printed(ink: Array, photo: Array, rng: Generator) -> Array:
@@ -219,12 +229,16 @@ def _cloud(height: int, width: int, scale: float, rng: Generator) -> Array:
 
 
 def _resized(image: Array, height: int, width: int) -> Array:
-    planes = (Image.fromarray(np.float32(image[..., at])) for at in range(image.shape[-1]))
-    return np.dstack([each.resize((width, height), Image.Resampling.LANCZOS) for each in planes])
+    planes = (
+        Image.fromarray(np.asarray(image[..., at], np.float32)) for at in range(image.shape[-1])
+    )
+    return np.dstack(
+        [np.array(x.resize((width, height), Image.Resampling.LANCZOS)) for x in planes]
+    )
 
 
 def _blurred(image: Array, width: float) -> Array:
-    return scipy.ndimage.gaussian_filter(np.float32(image), (width, width, 0))
+    return scipy.ndimage.gaussian_filter(np.asarray(image, np.float32), (width, width, 0))
 
 
 def _stretched(values: Array) -> Array:

@@ -34,6 +34,8 @@ def random_capture(photo: Array, rng: Generator) -> Capture:
     shares = {additive: 0.2, detector: 0.24, camera: 0.38, magnitude: 0.02, flawless: 0.16}
     if scientific:
         shares = {additive: 0.14, detector: 0.76, camera: 0.02, magnitude: 0.06, flawless: 0.02}
+    elif subject in (scenes.text, scenes.drawing, scenes.pattern):
+        shares = {additive: 0.4, detector: 0.07, camera: 0.18, flawless: 0.35}
     instruments: list[Callable[[Array, Generator], Capture]] = list(shares)
     instrument = instruments[rng.choice(len(shares), p=list(shares.values()))]
     scene = np.asarray(subject(photo, rng), np.float32)
@@ -41,7 +43,7 @@ def random_capture(photo: Array, rng: Generator) -> Capture:
         # A deep file: the noise is tiny beside the range.
         return additive(scene, rng, log_uniform(rng, 1e-4, 1e-2), clipped=False)
     capture = instrument(scene, rng)
-    if rng.random() < {flawless: 0.7, camera: 0.55}.get(instrument, 0.06):
+    if rng.random() < (0.55 if instrument in (flawless, camera) else 0.06):
         lowest = 8 if instrument is flawless else 70 if rng.random() < 0.8 else 35
         capture = compressed(capture, int(rng.integers(lowest, 99)), rng)
     return _bordered(capture, rng) if rng.random() < 0.05 else capture
@@ -60,11 +62,11 @@ def additive(
     if rng.random() < 0.25:
         noise = _coloured(noise, rng)
     if scene.shape[-1] == 3 and rng.random() < 0.2:
-        noise = noise * np.float32(rng.lognormal(0, 0.5, 3))
+        noise = noise * np.asarray(rng.lognormal(0, 0.5, 3), np.float32)
     if rng.random() < 0.08:  # As after correcting a lens's vignetting, or in a mosaic of exposures
         field = scenes.shading(scene, rng)
         field = field if rng.random() < 0.5 else field > np.quantile(field, rng.uniform(0.2, 0.9))
-        noise = noise * np.float32(log_uniform(rng, 0.3, 3) ** field)
+        noise = noise * np.asarray(log_uniform(rng, 0.3, 3) ** field, np.float32)
     capture = Capture(scene + noise, scene, scene, sigma if noise is white else None)
     if rng.random() < 0.5 if clipped is None else clipped:
         return _bent(capture, _bytes(capture.noisy))
@@ -74,8 +76,8 @@ def additive(
 def detector(scene: Array, rng: Generator) -> Capture:
     """Photon counting, a scientific camera or a photomultiplier, with values linear in light."""
     # Sparse scenes need more photons at their peak to show anything.
-    typical = log_uniform(rng, 0.02, 2) if rng.random() < 0.25 else log_uniform(rng, 1, 3000)
-    peak = min(typical / max(float(scene.mean()), 1e-3), 3e5)
+    typical = log_uniform(rng, 0.02, 2) if rng.random() < 0.22 else log_uniform(rng, 1, 10000)
+    peak = min(typical / max(float(scene.mean()), 1e-3), 1e6)
     photons = rng.poisson(peak * scene.clip(0)).astype(np.float32)
     if rng.random() < 0.35:
         evenness = log_uniform(rng, 1, 10)  # Multiplication gives each photon another weight.
@@ -83,7 +85,11 @@ def detector(scene: Array, rng: Generator) -> Capture:
     noise = photons - peak * scene
     if rng.random() < 0.75:
         read = rng.standard_normal(scene.shape, np.float32) * log_uniform(rng, 0.05, 6)
-        noise += read * np.float32(rng.lognormal(0, 0.3, scene.shape)) if rng.random() < 0.3 else read
+        noise += (
+            read * np.asarray(rng.lognormal(0, 0.3, scene.shape), np.float32)
+            if rng.random() < 0.3
+            else read
+        )
     noise = _coloured(noise, rng) if rng.random() < 0.3 else noise
     capture = Capture(scene + noise / peak, scene, scene)
     if rng.random() < 0.55:
@@ -91,23 +97,28 @@ def detector(scene: Array, rng: Generator) -> Capture:
     gain = rng.uniform(0.5, 1.6) if rng.random() < 0.6 else log_uniform(rng, 0.04, 0.5)
     offset = rng.choice([0, rng.uniform(-0.01, 0.1)])
     stored = _bytes(gain * capture.noisy + offset)
-    capture = _bent(Capture(stored, *[np.float32(gain * scene + offset)] * 2), stored)
+    clean = np.asarray(gain * scene + offset, np.float32)
+    capture = _bent(Capture(stored, clean, clean), stored)
     return replace(capture, truth=capture.mean) if rng.random() < 0.5 else capture
 
 
 def camera(scene: Array, rng: Generator) -> Capture:
     """A sensor behind a colour mosaic, and the processing that makes its picture fit to view."""
     colour, gamma = scene.shape[-1] == 3, rng.uniform(1.6, 2.6)
-    light, gains = scene.clip(0) ** gamma, np.float32([rng.uniform(1.3, 2.6), 1, rng.uniform(1.2, 2.6)])
-    shot = log_uniform(rng, 3e-5, 3e-2)
+    light, gains = (
+        scene.clip(0) ** gamma,
+        np.asarray([rng.uniform(1.3, 2.6), 1, rng.uniform(1.2, 2.6)], np.float32),
+    )
+    smoothed = rng.random() < 0.55
+    shot = log_uniform(rng, 2e-4 if smoothed else 3e-5, 3e-2)
     variance = gains * shot * light + (gains * shot * log_uniform(rng, 0.5, 6)) ** 2
     noise = np.sqrt(variance) * rng.standard_normal(variance.shape, np.float32)
     noise = _demosaiced(noise, rng) if rng.random() < 0.85 else noise
     luma = noise.mean(axis=-1, keepdims=True)
     chroma = (noise - luma) * rng.uniform(1, 2.2)
-    if rng.random() < 0.55:  # The camera's own denoiser leaves blotches, of colour above all.
-        chroma = _softened(chroma, log_uniform(rng, 0.7, 5), rng.uniform(0.7, 1))
-        luma = _softened(luma, log_uniform(rng, 0.5, 1.5), rng.random())
+    if smoothed:  # The camera's own denoiser leaves blotches, of colour above all.
+        chroma = _softened(chroma, log_uniform(rng, 0.7, 6), rng.uniform(0.7, 1))
+        luma = _softened(luma, log_uniform(rng, 0.5, 2.5), rng.random() ** 0.5)
     if rng.random() < 0.4:
         luma = _softened(luma, rng.uniform(0.7, 2), -rng.uniform(0.2, 1.5))
     noise = luma + chroma if colour else luma + chroma[..., 1:2] * rng.random()
@@ -138,7 +149,7 @@ def compressed(capture: Capture, quality: int, rng: Generator) -> Capture:
     stored = np.ascontiguousarray(np.rint(255 * _bytes(capture.noisy)), np.uint8)
     sampling = rng.choice(["420", "420", "422", "444"]) if stored.shape[-1] == 3 else None
     file = imagecodecs.jpeg8_encode(stored, level=quality, subsampling=sampling and str(sampling))
-    noisy = np.float32(imagecodecs.jpeg8_decode(file)).reshape(stored.shape) / 255
+    noisy = np.asarray(imagecodecs.jpeg8_decode(file), np.float32).reshape(stored.shape) / 255
     if capture.noisy.min() < -0.01 or capture.noisy.max() > 1.01:
         capture = _bent(capture, _bytes(capture.noisy))
     coding, before = np.var(noisy - stored / 255), np.var(stored / 255 - capture.mean)
@@ -151,14 +162,14 @@ def _bent(capture: Capture, noisy: Array) -> Capture:
     clean = capture.truth
     # Bins crowd towards both ends, where clipping bends the function.
     spread = np.arccos(1 - 2 * clean.clip(0, 1)) / np.pi
-    bins = np.int32(24 * spread).ravel()
+    bins = np.asarray(24 * spread, np.int32).ravel()
     counts = np.bincount(bins)
     filled = counts >= min(40, counts.max())
     places, biases = (
         np.bincount(bins, values.ravel())[filled] / counts[filled]
         for values in (clean, noisy - clean.clip(0, 1))
     )
-    mean = np.float32(clean.clip(0, 1) + np.interp(clean, places, biases))
+    mean = np.asarray(clean.clip(0, 1) + np.interp(clean, places, biases), np.float32)
     return replace(capture, noisy=noisy, mean=mean)
 
 
@@ -167,9 +178,9 @@ def _bordered(capture: Capture, rng: Generator) -> Capture:
     (height, width, _), angle = capture.noisy.shape, rng.choice([0, np.pi / 2, rng.uniform(0, 7)])
     distance = np.add.outer(np.cos(angle) * np.arange(height), np.sin(angle) * np.arange(width))
     blank = (distance > np.quantile(distance, rng.uniform(0.35, 0.9)))[..., None]
-    value = np.float32(rng.choice([0, 1, capture.mean.mean()]))
-    pictures = (np.where(blank, value, x) for x in (capture.noisy, capture.mean, capture.truth))
-    return Capture(*pictures, capture.white, capture.compression)
+    value = np.asarray(rng.choice([0, 1, capture.mean.mean()]), np.float32)
+    padded = {x: np.where(blank, value, getattr(capture, x)) for x in ("noisy", "mean", "truth")}
+    return Capture(**padded, white=capture.white, compression=capture.compression)
 
 
 def _coloured(noise: Array, rng: Generator) -> Array:
@@ -218,4 +229,4 @@ def _softened(images: Array, width: float, amount: float) -> Array:
 
 
 def _bytes(values: Array) -> Array:
-    return np.float32(np.rint(255 * values.clip(0, 1)) / 255)
+    return np.asarray(np.rint(255 * values.clip(0, 1)) / 255, np.float32)

@@ -1,6 +1,6 @@
 """The images of a training run: which train, which validate, and how they are read."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
@@ -10,6 +10,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.planes import Source, centre_crop, read_planes
 from tfunroll.io.skipped import Skipped
 from tfunroll.training.files import Cache, held_out_count, size_of
+from tfunroll.training.pairs import Pair
 from tfunroll.types import Array
 
 CACHE_BYTES = 512 << 20
@@ -27,8 +28,8 @@ class Corpus:
 
     def __init__(
         self,
-        sources: list[Source],
-        validation: list[Source] | None,
+        sources: Sequence[Source | Pair],
+        validation: Sequence[Source | Pair] | None,
         prepare: Callable[[Array], list[Array]],
     ) -> None:
         self._prepare = prepare
@@ -54,7 +55,8 @@ class Corpus:
 
     @property
     def has_colour(self) -> bool:
-        return any(plane.shape[-1] >= 3 for planes in self.sample for plane in planes)
+        # A grey plane has one channel, or four if it comes with its noise.
+        return any(plane.shape[-1] not in (1, 4) for planes in self.sample for plane in planes)
 
     @property
     def known_planes(self) -> list[Array]:
@@ -69,7 +71,7 @@ class Corpus:
             while chunk := list(islice(pending, min(len(self), 4))):
                 yield from pool.map(self._training, chunk)
 
-    def _hold_out(self, sources: list[Source]) -> dict[int, list[Array]]:
+    def _hold_out(self, sources: Sequence[Source | Pair]) -> dict[int, list[Array]]:
         """Usable files by index. They are the same whatever the run's seed, so scores compare."""
         shuffled = np.random.default_rng(0).permutation(len(sources))
         candidates = ((at, _for_validation(self._planes([sources[at]]))) for at in shuffled)
@@ -93,14 +95,14 @@ class Corpus:
             planes = [plane[: _strip_start(plane)] for plane in planes]
         return self._cache.offer(index, planes)
 
-    def _planes(self, sources: list[Source]) -> Iterator[Array]:
+    def _planes(self, sources: Sequence[Source | Pair]) -> Iterator[Array]:
         for source in sources:
             try:
                 yield from [
                     part for plane in _large_enough(source) for part in self._prepare(plane)
                 ]
             except InputError as error:
-                self._skipped.add(source, error)
+                self._skipped.add(source.noisy if isinstance(source, Pair) else source, error)
 
 
 def _for_validation(planes: Iterable[Array]) -> list[Array]:
@@ -109,8 +111,16 @@ def _for_validation(planes: Iterable[Array]) -> list[Array]:
     ]
 
 
-def _large_enough(source: Source) -> list[Array]:
-    planes = read_planes(source)
+def _side_by_side(pair: Pair) -> list[Array]:
+    """Each plane, with its target as further channels."""
+    planes, targets = map(read_planes, pair)
+    if [x.shape for x in planes] != [x.shape for x in targets]:
+        raise InputError("it differs from its counterpart in size, channels or pages")
+    return [np.concatenate(both, axis=-1) for both in zip(planes, targets, strict=True)]
+
+
+def _large_enough(source: Source | Pair) -> list[Array]:
+    planes = _side_by_side(source) if isinstance(source, Pair) else read_planes(source)
     if len({plane.shape[:2] for plane in planes}) > 1:
         raise InputError("training needs the pages of a file to have one size")
     if min(planes[0].shape[:2]) < 16:

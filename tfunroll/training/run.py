@@ -21,7 +21,7 @@ from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.loop import Diverged, Loop
 from tfunroll.training.mri.settings import MriSettings
 from tfunroll.training.record import card_of, identity_of
-from tfunroll.training.run_folder import check_unfinished, claim, default_folder
+from tfunroll.training.run_folder import began_in_format_1, check_unfinished, claim, default_folder
 from tfunroll.training.settings import Settings
 from tfunroll.training.speech.settings import SpeechSettings
 from tfunroll.training.workers import default_strategy, from_chief, is_chief
@@ -58,6 +58,9 @@ def fit(
     settings = _settings(data, options)
     strategy = strategy or default_strategy()
     folder = Path(settings.out or default_folder(settings.task))
+    if settings.task == "denoise" and settings.init and began_in_format_1(folder):
+        # The model that it started from had no parts for real noise, whatever that name is now.
+        settings = _settings(data, options | {"noise": "white"})
     try:
         if is_chief(strategy):
             check_unfinished(folder)

@@ -46,11 +46,22 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
         check_unfinished(folder)
         record = checkpoints / SETTINGS_FILE
         if (checkpoints / "checkpoint").exists():
-            check_same(_read_settings(record), settings, folder)
+            before = _read_settings(record)
+            if before.get("loss") == "sure" and began_in_format_1(folder):
+                # Its digest was of whitened pictures, so only their number can be compared.
+                before["data"] = before["data"].split("(")[0] + "(" + settings["data"].split("(")[1]
+            check_same(before, settings, folder)
         else:
             with atomic_path(record) as draft:
                 draft.write_text(json.dumps(settings, indent=2))
         yield
+
+
+def began_in_format_1(folder: Path) -> bool:
+    """For an image model's run."""
+    checkpoints = folder / CHECKPOINTS
+    started = (checkpoints / "checkpoint").exists()
+    return started and "real_noise" not in _read_settings(checkpoints / SETTINGS_FILE)
 
 
 def damaged(checkpoints: Path) -> InputError:

@@ -12,9 +12,9 @@ from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.training.course import Course, digest
 from tfunroll.training.images import examples
 from tfunroll.training.images.monitor import Monitor
+from tfunroll.training.images.noisy import OwnPictures
 from tfunroll.training.images.patches import Patches
 from tfunroll.training.images.report import report
-from tfunroll.training.images.sure import Sure
 from tfunroll.training.unrolled_settings import precision_of
 from tfunroll.types import Array, Example, Tensor
 
@@ -60,4 +60,6 @@ class ImageCourse(Course):
     def provenance(self) -> dict[str, Any]:
         data = {"name": examples.NAME, "terms": examples.TERMS, "images": len(self.patches.corpus)}
         objective = self.patches.objective
-        return data | ({"noisy_pictures": objective.seen} if isinstance(objective, Sure) else {})
+        return data | (
+            {"noisy_pictures": objective.seen} if isinstance(objective, OwnPictures) else {}
+        )

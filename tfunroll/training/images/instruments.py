@@ -70,7 +70,7 @@ def _noise_of(capture: Capture, rng: np.random.Generator) -> tuple[float, Array,
     doubt = rng.uniform(0.3, 1.3) * (0.2 + 0.3 * capture.compression)
 
     brightness = capture.mean.mean(axis=-1).ravel()
-    order, starts = np.argsort(brightness), np.int32(QUANTILES * brightness.size)
+    order, starts = np.argsort(brightness), np.asarray(QUANTILES * brightness.size, np.int32)
     sizes = np.diff(starts, append=brightness.size)
     places = np.add.reduceat(brightness[order], starts) / sizes
     curves = np.add.reduceat(power.reshape(-1, channels)[order], starts) / sizes[:, None]

@@ -36,7 +36,7 @@ class Monitor:
         predicted = self.phi.forward(iterates[-1])
         rss, variance = float(np.mean((predicted - noisy) ** 2)), float(np.mean(sigma**2))
         scores = {"loss/validation": float(np.mean(losses)), "risk/rss": rss, "risk/dof": dof}
-        if "spectrum" not in self.example:
+        if np.all(self.example.get("spectrum", 1) == 1):
             scores["risk/sure"] = rss - variance + 2 * variance * dof
         if "clean" in self.example:
             clean = self.example["clean"]

@@ -14,6 +14,7 @@ from tfunroll.types import Array, Example, Tensor
 class Objective(ABC):
     side_multiple = 1
     """What the sides of patches must divide by."""
+    may_transpose = True
 
     @abstractmethod
     def prepare(self, plane: Array) -> list[Array]:

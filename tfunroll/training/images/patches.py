@@ -108,4 +108,4 @@ class Patches:
         top, left, turn = rng.integers([*(np.array(plane.shape[:2]) - self.side + 1), 8])
         patch = plane[top : top + self.side, left : left + self.side]
         patch = patch[:: -1 if turn & 1 else 1, :: -1 if turn & 2 else 1]
-        return (patch.swapaxes(0, 1) if turn & 4 else patch).copy()
+        return (patch.swapaxes(0, 1) if turn & 4 and self.objective.may_transpose else patch).copy()

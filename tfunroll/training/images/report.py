@@ -6,18 +6,18 @@ from pathlib import Path
 from statistics import fmean
 
 import numpy as np
+import tensorflow as tf
 
-from tfunroll.evaluation.denoising import denoise_with_sure
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
 from tfunroll.evaluation.protocols import PROTOCOLS
 from tfunroll.evaluation.scoring import TRIALS
 from tfunroll.evaluation.trials import Scores, Trial, average
-from tfunroll.io.planes import short_name
+from tfunroll.io.planes import centre_crop, short_name
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.training.course import PICTURE_FILE
 from tfunroll.training.images.monitor import Monitor
-from tfunroll.training.images.patches import Patches
-from tfunroll.training.images.sure import Sure
+from tfunroll.training.images.noisy import OwnPictures, Paired
+from tfunroll.training.images.patches import Patches, stateless_normal
 from tfunroll.types import Array
 
 
@@ -25,8 +25,8 @@ def report(
     network: UnrolledNetwork, task: str, patches: Patches, monitor: Monitor, folder: Path
 ) -> Scores:
     recipe, planes = patches.recipe, patches.corpus.validation
-    if isinstance(patches.objective, Sure):
-        return _on_noisy(network, planes, recipe.sigma, folder)
+    if isinstance(patches.objective, OwnPictures):
+        return _on_noisy(network, patches.objective, planes, folder)
     if task not in TRIALS:
         # A user's operator may fit patches only.
         trials = map(Trial.scored, *monitor.pictures())
@@ -51,24 +51,23 @@ def _on_clean(trials: Iterable[Trial], protocol: Scores, folder: Path) -> Scores
 
 
 def _on_noisy(
-    network: UnrolledNetwork, planes: list[Array], sigma: float | None, folder: Path
+    network: UnrolledNetwork, objective: OwnPictures, planes: list[Array], folder: Path
 ) -> Scores:
-    """Of planes as the SURE objective prepares them, so errors are in units of σ²."""
-    errors: list[float] = []
-    for plane in planes:
-        noisy = plane[..., :-1]
-        denoised, sure_mse = denoise_with_sure(network, noisy, 1.0)
-        if not errors:
-            black, white = np.percentile(noisy, [0.5, 99.5])
-            save_side_by_side(
-                folder / PICTURE_FILE, {"Noisy": noisy, "Denoised": denoised}, black, white
-            )
-        errors.append(sure_mse)
-    # SURE ranks weights even with an estimated σ or clipped noise, but gives no absolute figure.
-    valid = [
-        error for error, plane in zip(errors, planes, strict=True) if plane[..., -1].mean() > 0.99
-    ]
-    gain = (
-        round(-10 * math.log10(fmean(valid)), 4) if sigma and valid and fmean(valid) > 0 else None
-    )
-    return {"images": len(planes), "sure_gain": gain}
+    """Of planes as the objective prepares them, so errors are in units of σ²."""
+    before, after = [], []
+    for number, plane in enumerate(planes):
+        side = min(plane.shape[:2])
+        patch = tf.constant(centre_crop(plane, side)[None])
+        example = objective.example(patch, stateless_normal(0, -2 - number))
+        noisy, needed = example["measurement"], example["needed"]
+        if not number:
+            denoised = objective.unroll(network, example, noisy, False)[-1]
+            pictures = {"Noisy": np.asarray(noisy[0]), "Denoised": np.asarray(denoised[0])}
+            save_side_by_side(folder / PICTURE_FILE, pictures, *np.percentile(noisy, [0.5, 99.5]))
+        # SURE ranks weights even with estimated or clipped noise, but gives no absolute figure.
+        if isinstance(objective, Paired) or (objective.sigma and np.mean(needed) > 0.99):
+            before.append(np.mean((noisy - needed) ** 2) if isinstance(objective, Paired) else 1)
+            after.append(float(objective.loss(network, example, False)[0]))
+    valid = after and fmean(after) > 0
+    gain = round(10 * math.log10(fmean(before) / fmean(after)), 4) if valid else None
+    return {"images": len(planes), "gain" if isinstance(objective, Paired) else "sure_gain": gain}

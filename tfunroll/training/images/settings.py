@@ -1,6 +1,7 @@
 """What a user can choose when training to denoise, deblur or upscale."""
 
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -8,7 +9,7 @@ import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.enlarging import FACTORS, METHODS
-from tfunroll.io.planes import Source, list_sources
+from tfunroll.io.planes import Collection, Source, list_sources
 from tfunroll.models.card import Card
 from tfunroll.models.presets import ARCHITECTURES, FAINTEST_NOISE, Architecture
 from tfunroll.operators.base import LinearMap, as_operator
@@ -21,12 +22,13 @@ from tfunroll.training.images.course import ImageCourse
 from tfunroll.training.images.degraded import Degraded
 from tfunroll.training.images.instruments import Instruments
 from tfunroll.training.images.monitor import validation_crops
+from tfunroll.training.images.noisy import Paired, Sure
 from tfunroll.training.images.objective import Objective
 from tfunroll.training.images.own_operator import check_operator
 from tfunroll.training.images.patches import Patches
 from tfunroll.training.images.shrunk import Shrunk
 from tfunroll.training.images.supervised import Supervised
-from tfunroll.training.images.sure import Sure
+from tfunroll.training.pairs import Pair, paired
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.unrolled_settings import UnrolledSettings
 from tfunroll.types import Array
@@ -34,6 +36,8 @@ from tfunroll.types import Array
 TASK_OF = {
     "early_share": "denoise",
     "noise": "denoise",
+    "clean": "denoise",
+    "repeat": "denoise",
     "kernel": "deblur",
     "open_share": "deblur",
     "factor": "upscale",
@@ -50,10 +54,12 @@ class ImageSettings(UnrolledSettings):
         "factor": FACTORS,
         "downsampling": METHODS,
     }
-    FILES = (*UnrolledSettings.FILES, "kernel")
+    FILES = (*UnrolledSettings.FILES, "kernel", "clean", "repeat")
 
     loss: Literal["mse", "sure"] = "mse"
     noise: Literal["white", "real"] | None = None
+    clean: Collection | None = None
+    repeat: Collection | None = None
     early_share: float | None = None
     kernel: str | os.PathLike[str] | None = None
     open_share: float | None = None
@@ -73,12 +79,25 @@ class ImageSettings(UnrolledSettings):
             raise InputError("for training, the kernel is a file name or a description")
         if self.loss == "sure" and self.task != "denoise":
             raise InputError("the SURE loss trains denoisers only")
-        if self.early_share and (self.loss == "sure" or self.early_share >= 1):
-            raise InputError("early_share must be below 1, and needs the loss mse")
+        if self.early_share and (self.own_pictures or self.early_share >= 1):
+            raise InputError("early_share must be below 1, and needs clean images alone")
+        if sum(x is not None for x in (self.clean, self.repeat)) + (self.loss == "sure") > 1:
+            raise InputError("give one of --clean, --repeat and --loss sure")
+        if self.targets is not None and self.val is not None:
+            raise InputError("pairs are validated on part of --data; leave --val out")
         if self.noise == "real" and (self.sigma or self.preset == "paper"):
             raise InputError("real noise has every level, and needs the fast preset")
-        if self.loss == "sure" and self.data is None:
-            raise InputError("the SURE loss trains on your noisy pictures: name them with --data")
+        if self.own_pictures and self.data is None:
+            raise InputError("this trains on your noisy pictures: name them with --data")
+
+    @property
+    def targets(self) -> Collection | None:
+        return self.repeat if self.clean is None else self.clean
+
+    @property
+    def own_pictures(self) -> bool:
+        """Whether the data has its noise already."""
+        return self.loss == "sure" or self.targets is not None
 
     def course(self, strategy: tf.distribute.Strategy) -> ImageCourse:
         parent = self.parent()
@@ -86,18 +105,19 @@ class ImageSettings(UnrolledSettings):
         inherited = parent and self.architecture_from(parent.architecture)
         colour = (inherited or self.architecture(colour=True)).colour and not self.grey
         recipe = self.recipe(strategy.num_replicas_in_sync, card)
-        real = self.noise == "real" or bool(inherited and inherited.real_noise)
-        if real and self.task == "denoise" and not self.sigma and self.loss == "mse":
-            recipe = replace(recipe, noise=self.noise or "real")
+        learned = "real" if inherited and inherited.real_noise else "white"
+        real = self.task == "denoise" and (self.noise or learned) == "real"
+        if real and not self.sigma and not self.own_pictures:
+            recipe = replace(recipe, noise="real")
         patches, crops = self._data(recipe, colour)
         design = inherited or self.architecture(patches.corpus.has_colour)
-        design = replace(design, real_noise=real and self.task == "denoise")
+        design = replace(design, real_noise=real)
         network = self.network(design, parent, strategy)
         return ImageCourse(self.task, network, card, patches, crops, self.loss, self.grey)
 
     def recipe(self, replicas: int = 1, parent: Card | None = None) -> Recipe:
         recipe = super().recipe(replicas, parent)
-        if self.loss == "sure":
+        if self.own_pictures:
             recipe = replace(recipe, sigma=self.sigma)
         if self.kernel and self.preset == "fast" and not self.patch_size:
             # A patch must hold more than the blur of one point.
@@ -110,7 +130,7 @@ class ImageSettings(UnrolledSettings):
         design = self.override(ARCHITECTURES[self.task][self.preset])
         if self.preset == "paper":
             # The paper's network sees pixels in [0, 1], whose contrast is about 0.2.
-            sigma = self.recipe().sigma if self.loss == "mse" else 25
+            sigma = self.recipe().sigma if not self.own_pictures else 25
             design = replace(design, noise_level=max((sigma or 0) / 255, 0.2 * FAINTEST_NOISE))
         return replace(design, colour=design.colour and colour and not self.grey)
 
@@ -132,7 +152,9 @@ class ImageSettings(UnrolledSettings):
         check_operator(self.operator, patches)
         return patches, validation_crops(corpus.validation, patches.side, multiple=patches.side)
 
-    def _sources(self) -> tuple[list[Source], list[Source] | None]:
+    def _sources(self) -> tuple[Sequence[Source | Pair], list[Source] | None]:
+        if self.data is not None and self.targets is not None:
+            return paired(self.data, self.targets), None
         validation = None if self.val is None else list_sources(self.val)
         if self.data is not None:
             return list_sources(self.data), validation
@@ -142,6 +164,8 @@ class ImageSettings(UnrolledSettings):
     def _objective(self, recipe: Recipe, colour: bool) -> Objective:
         if self.loss == "sure":
             return Sure(recipe.sigma)
+        if self.targets is not None:
+            return Paired(recipe.sigma)
         if self.task == "denoise":
             kind = Instruments if recipe.noise == "real" else Supervised
             return kind(recipe.sigma, colour, early_share=recipe.early_share)

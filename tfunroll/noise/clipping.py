@@ -1,37 +1,30 @@
-"""Noise that was cut off at black or white: finding it, and removing the bias that it leaves.
-
-These are TensorFlow functions, so that an exported model treats clipping as the library does.
-"""
+"""Noise that was cut off at black or white: finding it, and removing the bias that it leaves."""
 
 import math
 
 import tensorflow as tf
 
-from tfunroll.models.tiles import thinned
 from tfunroll.types import Tensor
 
 REACH = 2.2
 """Noise is cut off noticeably within this many σ of a bound."""
 
 
-def clipping_bounds(plane: Tensor) -> tuple[Tensor, Tensor]:
+def clipping_bounds(samples: Tensor) -> tuple[Tensor, Tensor]:
     """The minimum and maximum where values pile up on them, and −∞ and ∞ where they do not.
 
     Going by the values and not their type also finds clipped floats, and 12 bits stored in 16.
     """
-    plane = tf.convert_to_tensor(plane, tf.float32)
-    rows = thinned(plane)
-    pile = tf.maximum(8.0, 3e-4 * tf.cast(tf.size(rows), tf.float32))
+    samples = tf.convert_to_tensor(samples, tf.float32)
+    pile = tf.maximum(8.0, 3e-4 * tf.cast(tf.size(samples), tf.float32))
 
     def bound(extreme: Tensor, otherwise: float) -> Tensor:
-        return tf.where(
-            tf.math.count_nonzero(rows == extreme, dtype=tf.float32) > pile, extreme, otherwise
-        )
+        count = tf.math.count_nonzero(samples == extreme, dtype=tf.float32)
+        return tf.where(count > pile, extreme, otherwise)
 
-    return bound(tf.reduce_min(plane), -math.inf), bound(tf.reduce_max(plane), math.inf)
+    return bound(tf.reduce_min(samples), -math.inf), bound(tf.reduce_max(samples), math.inf)
 
 
-@tf.function(input_signature=[tf.TensorSpec([None] * 3), *[tf.TensorSpec(())] * 3], autograph=False)
 def undo_clipping(denoised: Tensor, sigma: Tensor, low: Tensor, high: Tensor) -> Tensor:
     """Solve E clip(x + noise) = denoised for x: clipped noise averages to grey, not to black."""
     estimate = denoised
