@@ -1,4 +1,4 @@
-"""Adapting to one microscope from its noisy frames alone, beside Noise2Void. That needs CAREamics."""
+"""Adapting to one microscope from its noisy frames alone, beside Noise2Void from CAREamics."""
 
 import tempfile
 from collections.abc import Callable

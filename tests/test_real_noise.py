@@ -167,6 +167,8 @@ def test_a_stack_or_a_later_frame_can_share_one_noise(scene, rng):
     assert shared.noise[0].gain == pytest.approx(3, rel=0.15)
     later = tfunroll.denoise(frames[1], noise=shared.noise[:1])
     np.testing.assert_array_equal(later.image, shared.image[1])
+    other = rng.normal(np.dstack([scene, 0.9 * scene, 0.8 * scene])[:64, :64], 9)
+    assert tfunroll.denoise(other, noise=shared.noise).sigma == pytest.approx(9, rel=0.1)
 
 
 def test_strength_removes_less_or_more_and_its_error_is_known(scene, rng):

@@ -12,7 +12,8 @@ from tfunroll.errors import InputError
 from tfunroll.io import Picture, read_pages
 from tfunroll.noise.description import Noise
 from tfunroll.noise.estimation import Kind
-from tfunroll.restore.pages import Page, measure_noise, spread_out
+from tfunroll.restore.page_noise import measure_noise, spread_out
+from tfunroll.restore.pages import Page
 from tfunroll.types import Array
 
 SIDE = 1536

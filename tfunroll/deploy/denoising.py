@@ -21,7 +21,7 @@ from tfunroll.noise.estimation import UNRELATED, profiler, sample
 from tfunroll.noise.profile import Profile, unpacked, white_profile
 from tfunroll.noise.removal import removal_graph
 from tfunroll.noise.stripes import find_stripes
-from tfunroll.restore.rounding import conserving_round
+from tfunroll.restore.rounding import whole_change
 from tfunroll.risk.identity import IDENTITY_STEP, Calibration, calibration_of, identity_error
 from tfunroll.risk.report import WIDEST_SPREAD, Z_95
 from tfunroll.risk.sensitivity import STEP, Sensitivity, finite_difference, sense, smooth
@@ -66,7 +66,7 @@ def denoise_signatures(network: UnrolledNetwork) -> Signatures:
 
     def rounded(image: Tensor, sigma: Tensor) -> Tensor:
         image = tf.ensure_shape(image, PLANE.shape)
-        return image + conserving_round(denoise(image, sigma) - image)
+        return image + whole_change(denoise(image, sigma) - image)
 
     def assess(image: Tensor, sigma: Tensor) -> Outputs:
         checks = image_checks(image, planes=True, gaps=True)

@@ -16,7 +16,8 @@ class FilterBank(keras.layers.Layer):
 
     The noise is Aᵀ(g ⊙ Ax), averaged over overlapping windows. A starts as the lowest frequencies
     of the DCT and g as a Wiener-like function of energy, so an untrained bank already denoises.
-    The transform stays in float32: bfloat16 would round bright pixels by as much as their noise.
+    A stays in float32: bfloat16 would round bright pixels by as much as their noise. Responses can
+    be rounded, as only the small ones are removed.
     """
 
     def __init__(
@@ -56,13 +57,14 @@ class FilterBank(keras.layers.Layer):
         """
         margins = (self.margin, self.margin)
         phases = ops.space_to_depth(mirror(plane, margins, margins), self.stride)
-        responses = ops.conv(phases, self._polyphase(self.transform))
-        energies = ops.square(responses)
+        hidden = self.encode.compute_dtype
+        responses = ratios = ops.cast(ops.conv(phases, self._polyphase(self.transform)), hidden)
         if spectrum is not None:
             filters = _centred(ops.stop_gradient(self.transform))[:, :, 0]
-            energies = energies * (1 / filter_variances(filters, spectrum))[:, None, None]
-            energies = energies * (1 / window_variances(variance, self.stride))
-        return responses, ops.log(1 + energies)
+            by_filter = filter_variances(filters, spectrum)[:, None, None]
+            for power in (by_filter, window_variances(variance, self.stride)):
+                ratios = ratios * ops.cast(ops.rsqrt(power), hidden)
+        return responses, ops.log(1 + ops.square(ratios))
 
     def noise(self, analysis: tuple[Tensor, Tensor], features: Tensor) -> Tensor:
         """The noise in the plane, given features that have seen its surroundings."""
@@ -70,11 +72,14 @@ class FilterBank(keras.layers.Layer):
         return self.synthesise(self.share(energies, features) * responses, self.transform)
 
     def share(self, energies: Tensor, features: Tensor) -> Tensor:
-        context = ops.cast(self.decode(features), energies.dtype)
-        return ops.sigmoid(context + energies * self.slope)
+        # A diagonal convolution is quicker than a product that broadcasts.
+        slopes = ops.cast(ops.diag(self.slope), energies.dtype)[None, None]
+        logits = self.decode(features) + ops.conv(energies, slopes)
+        return ops.cast(ops.sigmoid(ops.cast(logits, "float32")), energies.dtype)
 
     def synthesise(self, coefficients: Tensor, filters: Tensor) -> Tensor:
-        phases = ops.conv_transpose(coefficients, self._polyphase(filters))
+        kernel = ops.cast(self._polyphase(filters), coefficients.dtype)
+        phases = ops.cast(ops.conv_transpose(coefficients, kernel), self.compute_dtype)
         summed = ops.depth_to_space(phases, self.stride)
         summed = summed[:, self.margin : -self.margin, self.margin : -self.margin]
         _, height, width, _ = ops.shape(summed)
@@ -99,8 +104,11 @@ def mirror(images: Tensor, rows: tuple[Tensor, Tensor], columns: tuple[Tensor, T
     for axis, (before, after) in ((1, rows), (2, columns)):
         length = ops.shape(images)[axis]
         period = ops.maximum(2 * length - 2, 1)
-        phase = ops.mod(ops.arange(-before, length + after, dtype="int32"), period)
-        images = ops.take(images, ops.minimum(phase, period - phase), axis=axis)
+        spans = (-before, 0), (length, length + after)
+        phases = (ops.mod(ops.arange(*span, dtype="int32"), period) for span in spans)
+        # Gathering only the margins is several times quicker than gathering everything.
+        first, last = [ops.take(images, ops.minimum(x, period - x), axis=axis) for x in phases]
+        images = ops.concatenate([first, images, last], axis=axis)
     return images
 
 

@@ -56,7 +56,7 @@ def _traced(network: UnrolledNetwork, count: int) -> Denoiser:
 def removal_graph(
     network: UnrolledNetwork, channels: int, flat: bool = False, iterations: int | None = None
 ) -> Callable[[Tensor, Tensor], Tensor]:
-    """A function of a plane and its packed profile. `flat` spares what white noise does not need."""
+    """A function of a plane and its packed profile. `flat` skips what white noise can spare."""
 
     def remove(plane: Tensor, noise: Tensor) -> Tensor:
         return _remove(network, plane, unpacked(noise, channels), flat, iterations)

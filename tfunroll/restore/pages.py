@@ -1,24 +1,17 @@
-"""Getting a picture's channels ready for the denoiser: gaps, stripes, spikes and their noise."""
+"""Getting a picture's channels ready for the denoiser: its gaps, stripes and spikes."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Self, TypeVar
+from typing import Self
 
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import LARGEST, channel_groups, distinct_channels, varying_parts
+from tfunroll.io.planes import LARGEST, channel_groups, varying_parts
 from tfunroll.models.tiles import Tiling
 from tfunroll.noise import defects, missing
 from tfunroll.noise.description import Noise
-from tfunroll.noise.estimation import BLOCKS, UNRELATED, Kind, noise_of, sample
 from tfunroll.noise.stripes import Stripes, find_stripes
 from tfunroll.types import Array
-
-T = TypeVar("T")
-
-SHARED_PAGES = 24
-"""One noise is measured on this many of a series' pictures."""
 
 
 @dataclass(frozen=True)
@@ -71,33 +64,6 @@ class Page:
         everything = range(values.shape[-1])
         groups = channel_groups(len(everything))
         return [everything[at][part] for at in groups for part in varying_parts(values[..., at])]
-
-
-def measure_noise(pages: Sequence[Page], kind: Kind = "auto") -> list[Noise]:
-    """The noise that some pages share, for each part of their channels."""
-    pages = spread_out(pages)
-    parts = max((page.parts() for page in pages), key=lambda parts: sum(map(len, parts)))
-    return [noise for part in parts for noise in _noises(pages, part, kind)]
-
-
-def spread_out(items: Sequence[T]) -> list[T]:
-    places = np.linspace(0, len(items) - 1, min(len(items), SHARED_PAGES))
-    return [items[round(place)] for place in places]
-
-
-def _noises(pages: Sequence[Page], channels: range, kind: Kind) -> list[Noise]:
-    count = max(BLOCKS // len(pages), BLOCKS // 8)
-    samples, grey = [], True
-    for page in pages:
-        values = page.values(channels)
-        samples.append(sample(values, page.valid_in(channels), count))
-        grey = grey and distinct_channels(values).shape[-1] == 1
-    blocks = np.concatenate(samples)
-    noise = noise_of(blocks[..., :1] if grey else blocks, channels, kind)
-    assert noise.profile
-    if grey or noise.profile.verdicts.unrelated < UNRELATED:
-        return [noise]
-    return [noise_of(blocks[..., [at]], channels[at : at + 1], kind) for at in range(3)]
 
 
 def _as_float32(values: Array) -> Array:

@@ -27,6 +27,9 @@ def conserving_round(values: Tensor) -> Tensor:
     share = tf.repeat(tf.repeat(share, CELL, axis=0), CELL, axis=1)
     thresholds = tf.tile(_THRESHOLDS, (height // 256 + 1, width // 256 + 1, 1))[:height, :width]
     moved = (share * rest)[:height, :width] > thresholds
-    # Where rounding leaves nothing of a change, the picture stays exactly as it was.
-    moved &= tf.reduce_any(nearest != 0)
     return nearest + tf.where(moved, tf.sign(rest[:height, :width]), 0)
+
+
+def whole_change(change: Tensor) -> Tensor:
+    """A change to integers. If it is nowhere half a step, the picture stays exactly as it was."""
+    return tf.where(tf.reduce_max(tf.abs(change)) > 0.5, conserving_round(change), 0)

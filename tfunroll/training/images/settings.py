@@ -146,6 +146,8 @@ class ImageSettings(UnrolledSettings):
         corpus = Corpus(*self._sources(), objective.prepare)
         if self.operator is None:
             crops = validation_crops(corpus.validation, multiple=objective.side_multiple)
+            # Simulated instruments differ so much that one draw for each crop would say little.
+            crops = crops.repeat(5 if recipe.noise == "real" else 1, axis=0)
             return Patches(corpus, objective, recipe, self.seed), crops
         # A user's operator may fit one size only, and is shown colour only if there is some.
         patches = Patches(corpus, self._objective(recipe, corpus.has_colour), recipe, self.seed)
