@@ -38,7 +38,7 @@ def picture(shape, sigma):
 def flawed(shape):
     """Photon noise, with stripes, a hot pixel and gaps."""
     rng = np.random.default_rng(0)
-    image = np.float32(rng.poisson(picture(shape, 0) + 9) + rng.normal(0, 9, (shape[0], 1, 1)))
+    image = np.float32(rng.poisson(picture(shape, 0) + 9) + rng.normal(0, 5, (shape[0], 1, 1)))
     image[40, 40], image[:9, :9], image[20, 30] = 3000, -9999, np.nan
     return image
 

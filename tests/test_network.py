@@ -57,8 +57,8 @@ def test_mirror_is_numpys_reflection(height, width, before, after):
 def test_filter_bank_matches_explicit_windows(rng):
     plane = rng.normal(size=(1, 12, 10, 1)).astype(np.float32)
     bank = FilterBank(8, 2, 20, width=4, policy="float32")
-    responses, energies = bank(plane)
-    noise = bank.noise(responses, energies, np.zeros((1, 6, 5, 4), np.float32))
+    analysis = bank(mirror(plane, (3, 3), (3, 3)))
+    noise = bank.averaged([bank.noise(analysis, np.zeros((1, 6, 5, 4), np.float32))])
 
     filters = np.reshape(bank.transform, (64, 20))
     padded = np.pad(plane[0, ..., 0], 3, "reflect")

@@ -11,7 +11,7 @@ from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, sign
 from tfunroll.deploy.encoded import BYTES
 from tfunroll.deploy.images import IMAGE, Outputs, restore_files
 from tfunroll.deploy.planes import grey_or_colour, image_checks
-from tfunroll.models.graphs import subgraph
+from tfunroll.models.graphs import inlined, subgraph
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise import missing
@@ -56,7 +56,7 @@ def denoise_signatures(network: UnrolledNetwork) -> Signatures:
         denoised = graphs[plane.shape[-1]](plane, noise.packed())
         return tf.where(noise.sigma > 0, tf.ensure_shape(denoised, plane.shape), plane)
 
-    @subgraph
+    @inlined
     def denoise(image: Tensor, sigma: Tensor) -> Tensor:
         valid, denoised = _by_parts(lambda part: [remove(part.noisy, part.used)], 1, image, sigma)
         return tf.where(valid, denoised, image)
@@ -122,7 +122,7 @@ def _inspected(image: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     return valid, values - rows - columns, leftover
 
 
-@subgraph
+@inlined
 def _may_mix(values: Tensor, valid: Tensor) -> Tensor:
     colours, valid = (tf.ensure_shape(x[..., :3], (None, None, 3)) for x in (values, valid))
     varying = tf.reduce_all(tf.reduce_any(colours != colours[:1, :1], axis=(0, 1)))
@@ -130,7 +130,7 @@ def _may_mix(values: Tensor, valid: Tensor) -> Tensor:
     return varying & tf.reduce_any(colours != colours[..., :1]) & related
 
 
-@subgraph
+@inlined
 def _noise(plane: Tensor, valid: Tensor, sigma: Tensor) -> tuple[Tensor, Profile, Profile]:
     """The plane without its bad pixels, its noise as found, and the noise to remove."""
     found = profiler(plane.shape[-1])(sample(plane, valid), 0.0, 0.0)

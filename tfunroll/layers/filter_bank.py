@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfunroll.layers.convolution import MatrixConvolution
-from tfunroll.layers.levels import filter_variances, window_variances
+from tfunroll.layers.levels import filter_variances
 from tfunroll.types import Array, Shape, Tensor
 
 
@@ -48,22 +48,19 @@ class FilterBank(keras.layers.Layer):
         self.decode.bias.assign(np.full(self.filters, 1.0 if complete else -1.0))
 
     def call(
-        self, plane: Tensor, variance: Tensor = None, spectrum: Tensor = None
+        self, plane: Tensor, precision: Tensor = None, spectrum: Tensor = None
     ) -> tuple[Tensor, Tensor]:
-        """The responses to a plane whose sides divide by the stride, and their log energies.
+        """The responses to a plane with its margins, and their log energies.
 
-        Energies are in units of the noise, which is white with σ = 1 unless it has a `variance`
-        at each pixel and a `spectrum`.
+        Energies are in units of the noise. That is white with σ = 1, unless it has a `spectrum`,
+        and a `precision`, 1/σ, around each window.
         """
-        margins = (self.margin, self.margin)
-        phases = ops.space_to_depth(mirror(plane, margins, margins), self.stride)
-        hidden = self.encode.compute_dtype
+        phases, hidden = ops.space_to_depth(plane, self.stride), self.encode.compute_dtype
         responses = ratios = ops.cast(ops.conv(phases, self._polyphase(self.transform)), hidden)
         if spectrum is not None:
             filters = _centred(ops.stop_gradient(self.transform))[:, :, 0]
-            by_filter = filter_variances(filters, spectrum)[:, None, None]
-            for power in (by_filter, window_variances(variance, self.stride)):
-                ratios = ratios * ops.cast(ops.rsqrt(power), hidden)
+            by_filter = ops.rsqrt(filter_variances(filters, spectrum))[:, None, None]
+            ratios = ratios * ops.cast(by_filter, hidden) * ops.cast(precision, hidden)
         return responses, ops.log(1 + ops.square(ratios))
 
     def noise(self, analysis: tuple[Tensor, Tensor], features: Tensor) -> Tensor:
@@ -80,10 +77,14 @@ class FilterBank(keras.layers.Layer):
     def synthesise(self, coefficients: Tensor, filters: Tensor) -> Tensor:
         kernel = ops.cast(self._polyphase(filters), coefficients.dtype)
         phases = ops.cast(ops.conv_transpose(coefficients, kernel), self.compute_dtype)
-        summed = ops.depth_to_space(phases, self.stride)
-        summed = summed[:, self.margin : -self.margin, self.margin : -self.margin]
+        return ops.depth_to_space(phases, self.stride)
+
+    def averaged(self, planes: list[Tensor]) -> Tensor:
+        """An image, from the sums over windows that banks of this size have synthesised."""
+        inner = slice(self.margin, -self.margin)
+        summed = ops.concatenate(planes, axis=-1)[:, inner, inner]
         _, height, width, _ = ops.shape(summed)
-        return summed / (self._windows(height)[:, None, None] * self._windows(width)[:, None])
+        return summed * (1 / (self._windows(height)[:, None, None] * self._windows(width)[:, None]))
 
     def _polyphase(self, filters: Tensor) -> Tensor:
         """The filters in polyphase form: oneDNN is very slow on wide kernels over one channel."""

@@ -9,7 +9,7 @@ from keras import ops
 from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
 from tfunroll.layers.filter_bank import FilterBank, mirror
 from tfunroll.layers.guide import Guide
-from tfunroll.layers.levels import BANDS, Levels
+from tfunroll.layers.levels import BANDS, Levels, window_variances
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.types import Shape, Tensor
 
@@ -92,18 +92,9 @@ class ShrinkageProx(keras.layers.Layer):
         `change` is what the consistency step added to the last estimate to give `image`. Without
         `levels`, the noise is white with σ = 1.
         """
-        planes = self._planes(image)
-        noises: list[tuple[Tensor, ...]] = [()] * len(planes)
-        if levels is not None:
-            spectra = ops.unstack(levels.spectrum, len(planes), axis=1)
-            noises = list(zip(self._planes(levels.variance), spectra, strict=True))
-        fine, coarse, broad = (
-            [bank(plane, *noise) for bank, plane, noise in zip(banks, planes, noises, strict=False)]
-            for banks in (self.fine, self.coarse, self.broad)
-        )
-        changes = []
-        if self.guided:
-            changes = [bank(x) for bank, x in zip(self.fine, self._planes(change), strict=False)]
+        scales = [banks for banks in (self.fine, self.coarse, self.broad) if banks]
+        fine, coarse, *broad = self._analyse(scales, image, levels)
+        changes = self._analyse(scales[:1], change)[0] if self.guided else []
         shallow = _read(self.guides, changes, onto=memory)
         if levels is not None:
             shallow = self._brief(levels, onto=shallow)
@@ -113,21 +104,23 @@ class ShrinkageProx(keras.layers.Layer):
             deep = block(deep)
         shallow = self.last(shallow + ops.depth_to_space(self.up(deep), 2))
 
-        context = ops.average_pool(deep, 2, 2) if broad else None
-        removed = []
+        planes = []
         for channel, (responses, energies) in enumerate(fine):
             bank = self.fine[channel]
             noise, filters = bank.share(energies, shallow) * responses, bank.transform
             if self.guided:
                 noise += self.guides[channel](changes[channel][0], shallow)
                 filters = filters + self.guides[channel].refinement
-            blotches = self.coarse[channel].noise(coarse[channel], deep)
-            if broad:
-                features = context + self.broad[channel].encode(broad[channel][1])
-                blotches += self.broad[channel].noise(broad[channel], features)
-            removed.append(bank.synthesise(noise, filters) + blotches)
+            planes.append(bank.synthesise(noise, filters))
+        removed = self.fine[0].averaged(planes)
+        planes = [bank.noise(seen, deep) for bank, seen in zip(self.coarse, coarse, strict=False)]
+        removed += self.coarse[0].averaged(planes)
+        if broad:
+            context, pairs = ops.average_pool(deep, 2, 2), zip(self.broad, *broad, strict=False)
+            planes = [bank.noise(seen, context + bank.encode(seen[1])) for bank, seen in pairs]
+            removed += self.broad[0].averaged(planes)
         _, height, width, _ = ops.shape(image)
-        return image - ops.concatenate(removed, axis=-1)[:, :height, :width], shallow
+        return image - removed[:, :height, :width], shallow
 
     def inherit(self, parent: "ShrinkageProx") -> None:
         """Take the parts that both have. The others start with next to no effect."""
@@ -140,10 +133,27 @@ class ShrinkageProx(keras.layers.Layer):
         core = [self.first, self.down, *self.middle, self.up, self.last]
         return {name: getattr(self, name) for name in names} | {"core": core}
 
-    def _planes(self, image: Tensor) -> list[Tensor]:
+    def _analyse(
+        self, scales: list[list[FilterBank]], image: Tensor, levels: Levels | None = None
+    ) -> list["_Analysis"]:
+        """What the channels and scales share is done once, which keeps the graph quick to load."""
         _, height, width, channels = ops.shape(image)
-        grid = GRID if self.real_noise else GRID // 2
-        return ops.split(mirror(image, (0, -height % grid), (0, -width % grid)), channels, -1)
+        grid, widest = GRID if self.real_noise else GRID // 2, scales[-1][0].margin
+        to_grid = (0, -height % grid), (0, -width % grid)
+        padded = mirror(mirror(image, *to_grid), (widest, widest), (widest, widest))
+        variance = None if levels is None else mirror(levels.variance, *to_grid)
+        analyses = []
+        for banks in scales:
+            inner = slice(widest - banks[0].margin, banks[0].margin - widest or None)
+            inputs = [ops.split(padded[:, inner, inner], channels, -1)]
+            if levels is not None:
+                precision = ops.rsqrt(window_variances(variance, banks[0].stride))
+                inputs += (
+                    ops.split(precision, channels, -1),
+                    ops.unstack(levels.spectrum, channels, 1),
+                )
+            analyses.append([bank(*each) for bank, *each in zip(banks, *inputs, strict=False)])
+        return analyses
 
     def _brief(self, levels: Levels, onto: Tensor) -> Tensor:
         """Energies in units of the noise do not show its colour, which shapes what to expect."""

@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.io.planes import LARGEST
-from tfunroll.models.graphs import subgraph
+from tfunroll.models.graphs import compiled_proxes, inlined, subgraph
 from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.clipping import undo_clipping
@@ -74,7 +74,11 @@ def _remove(
 ) -> Tensor:
     levels = None if flat else profile.levels(plane)
     estimates = network.unroll(
-        plane[None], profile.sigma[None], iterations=iterations, levels=levels
+        plane[None],
+        profile.sigma[None],
+        proxes=compiled_proxes(network, inlined),
+        iterations=iterations,
+        levels=levels,
     )
     denoised = estimates[-1][0]
     if levels is not None:

@@ -10,12 +10,11 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfunroll.layers import ShrinkageProx
 from tfunroll.models.folder import Network
-from tfunroll.models.graphs import subgraph
+from tfunroll.models.graphs import compiled_proxes, subgraph
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import thinned
-from tfunroll.models.unrolled import Prox, UnrolledNetwork, contrast_of
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Operator
 from tfunroll.types import Array, Tensor
 
@@ -69,23 +68,6 @@ class CompiledOperator(Operator):
 @functools.cache
 def _method(make: Callable[..., Operator], name: str, count: int) -> Callable[..., Tensor]:
     return _traced(lambda *tensors: getattr(make(*tensors[:count]), name)(*tensors[count:]))
-
-
-@functools.lru_cache(maxsize=4)
-def compiled_proxes(network: UnrolledNetwork) -> list[Prox]:
-    # The paper's block is a few wide convolutions, which a graph would not speed up.
-    return [_prox(prox) if isinstance(prox, ShrinkageProx) else prox for prox in network.proxes]
-
-
-def _prox(prox: ShrinkageProx) -> Prox:
-    graph = _traced(prox)
-
-    def run(image: Tensor, memory: Tensor, change: Tensor, **_: Any) -> tuple[Tensor, Tensor]:
-        if memory is None:
-            memory = tf.zeros((1, 1, 1, prox.width), prox.first.compute_dtype)
-        return graph(image, memory, change)
-
-    return run
 
 
 def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
