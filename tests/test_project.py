@@ -9,7 +9,7 @@ import pytest
 import tfunroll
 
 ROOT = Path(__file__).parents[1]
-FORMAT_1 = ROOT / "tests/format_1"
+FORMAT_1, FORMAT_2 = ROOT / "tests/format_1", ROOT / "tests/format_2"
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
@@ -41,14 +41,25 @@ def stored_output(model):
     return tfunroll.denoise(ripples()[:12, :12] + 0.5, 30, model).image
 
 
-def test_a_format_1_model_gives_the_result_that_it_gave():
-    expected = np.load(FORMAT_1 / "output.npy")
-    np.testing.assert_allclose(stored_output(FORMAT_1), expected, atol=0.01)
+@pytest.mark.parametrize("folder", [FORMAT_1, FORMAT_2], ids=["1", "2"])
+def test_a_stored_model_gives_the_result_that_it_gave(folder):
+    np.testing.assert_allclose(stored_output(folder), np.load(folder / "output.npy"), atol=0.01)
 
 
-def test_a_format_1_checkpoint_resumes(tmp_path, without_exports):
-    shutil.copytree(FORMAT_1 / "checkpoints", tmp_path / "checkpoints")
-    model = tfunroll.fit([ripples()], out=tmp_path, steps=30, width=4, verbose=False)
-    stored = tfunroll.load_model(FORMAT_1)
+@pytest.mark.parametrize(
+    ("folder", "options"),
+    [
+        (FORMAT_1, {}),
+        (FORMAT_2, {"noise": "real"}),
+        # The model that it named has since gained the parts for real noise, as the shipped one has.
+        (FORMAT_1, {"init": FORMAT_2, "learning_rate": 0.004}),
+    ],
+)
+def test_a_stored_checkpoint_resumes(folder, options, tmp_path, without_exports):
+    record = shutil.copytree(folder / "checkpoints", tmp_path / "checkpoints") / "settings.json"
+    if "init" in options:
+        record.write_text(record.read_text().replace('"init": null', '"init": "format_2"'))
+    model = tfunroll.fit([ripples()], out=tmp_path, steps=30, width=4, verbose=False, **options)
+    stored = tfunroll.load_model(folder)
     for ours, theirs in zip(model.get_weights(), stored.get_weights(), strict=True):
         np.testing.assert_array_equal(ours, theirs)

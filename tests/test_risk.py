@@ -152,9 +152,9 @@ def test_the_calibrate_command_records_its_fit_or_refuses_few_copies(shipped, ca
         return CliRunner().invoke(train.calibrate.main, arguments)
 
     assert "needs 50 usable copies" in run("1").stderr
-    assert run("4").exit_code == 0
+    assert run("5").exit_code == 0
     calibration = tfunroll.load_model(model).card.calibration
-    assert 50 <= calibration["cases"] <= 64 and calibration["data"] == tmp_path.name
+    assert 50 <= calibration["cases"] <= 80 and calibration["data"] == tmp_path.name
 
 
 def test_an_uncalibrated_model_borrows_the_shipped_ones_calibration(small_network, camera, rng):

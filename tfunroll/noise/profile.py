@@ -49,10 +49,7 @@ class Profile(NamedTuple):
 
     def variance(self, plane: Tensor) -> Tensor:
         """The curve at each sample of a noisy (height, width, channels) plane."""
-        share = (brightness_of(plane[None] - self.darkest)[0]) / self.span
-        rises = tf.transpose(self.curve[:, 1:] - self.curve[:, :-1])
-        variance = self.curve[:, 0] + tf.tensordot(ramps(share), rises, 1)
-        return tf.maximum(variance, FAINTEST_VARIANCE)
+        return variance_of((plane[None] - self.darkest) / self.span, self.curve[None])[0]
 
     def levels(self, plane: Tensor) -> Levels:
         fields = self.variance(plane), self.spectrum, self.verdicts.compression
@@ -79,6 +76,13 @@ class Profile(NamedTuple):
         """As a vector of finite numbers, which any protocol can carry."""
         flat = tf.concat([tf.reshape(field, [-1]) for field in tf.nest.flatten(self)], axis=0)
         return tf.clip_by_value(flat, tf.float32.min, tf.float32.max)
+
+
+def variance_of(images: Tensor, curves: Tensor) -> Tensor:
+    """For a batch in shares of each one's range, and (batch, channels, knots)."""
+    below, rises = ramps(brightness_of(images)), curves[..., 1:] - curves[..., :-1]
+    variance = curves[:, None, None, :, 0] + tf.einsum("bijk,bck->bijc", below, rises)
+    return tf.maximum(variance, FAINTEST_VARIANCE)
 
 
 def unpacked(vector: Tensor, channels: int) -> Profile:

@@ -107,4 +107,6 @@ def identity_error(
     """
     correction, spread = calibration(features_of(means, noise, count))
     error, stripes = posterior_variance(means) * tf.exp(correction), stripes / noise.sigma**2
-    return error + stripes, tf.norm([spread * error, 0.7 * stripes]) / (error + stripes)
+    # Compression erases the evidence of what a camera did before it, which no simulation foresees.
+    doubts = spread * error, 0.4 * noise.verdicts.compression * error, 0.7 * stripes
+    return error + stripes, tf.norm(doubts) / (error + stripes)

@@ -166,12 +166,13 @@ def _why_unsure(noise: Profile, means: Sensitivity, count: int) -> str:
     causes = {
         "the picture is too small to measure its noise": count < 3000,
         "clipping or taking magnitudes has shifted the values": noise.verdicts.bias > -2,
+        "compression has hidden how much noise there was": noise.verdicts.compression > 0.3,
         "the noise is too faint to tell from the picture's own detail": noise.tolerance > 0.3,
         "the error is too small beside the noise": means.covariance < 0.03 * means.power,
         "the noise does not fit the model closely enough": True,
     }
     cause = next(cause for cause, holds in causes.items() if holds)
-    return f"{cause}, so a figure could be over 2 dB off"
+    return f"{cause}, so a figure could be several decibels off"
 
 
 def squared_distance(first: Array, second: Array) -> float:

@@ -21,7 +21,8 @@ FEW_CASES = 50
 CASES_PER_UNIT = 150
 """Of the hidden layer, so that few cases get a simple law."""
 FOLDS = 4
-TAILS = 4
+MEMBERS = 4
+TAILS = 3
 """The degrees of freedom of Student's t. A few pictures stray far."""
 
 
@@ -32,6 +33,8 @@ def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Ar
         rng = np.random.default_rng([2, number])
         channels = 3 if plane.shape[-1] == 3 and rng.random() < 0.3 else 1
         picture = random_picture(np.asarray(to_255(plane), np.uint8), channels, rng, least=40)
+        if np.any(picture.stored != picture.capture.noisy):
+            continue  # A cluster of bad pixels that stays is an error that no probe can see.
         page = Page.inspect(picture.stored, None, repair=True)
         # Channels that are restored apart are much alike as cases.
         for noise in measure_noise([page])[:1]:
@@ -50,24 +53,36 @@ def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Ar
 
 
 def fit_calibration(features: Array, shortfalls: Array) -> Calibration:
-    """The spread is scaled so that the interval holds 95% of the cases that a fit has not seen."""
-    folds, misses = np.arange(len(features)) * FOLDS // len(features), []
+    """The spread is scaled by the misses on cases that a fit has not seen.
+
+    The interval holds 90% of the half that is best predicted. The simulator's cases are odder than
+    real pictures, and at 95% hardly any picture would get a figure.
+    """
+    folds = np.arange(len(features)) * FOLDS // len(features)
+    corrections, spreads = np.zeros((2, len(features)))
     for fold in range(FOLDS):
         seen = folds != fold
-        correction, spread = _fit(features[seen], shortfalls[seen])(
-            np.asarray(features[~seen], np.float32)
-        )
-        misses += list(np.abs(shortfalls[~seen] - correction) / spread)
-    calibration = _fit(features, shortfalls)
+        fitted = _ensemble(features[seen], shortfalls[seen])
+        corrections[~seen], spreads[~seen] = fitted(features[~seen].astype(np.float32))
+    misses = (np.abs(shortfalls - corrections) / spreads)[spreads <= np.median(spreads)]
+    calibration = _ensemble(features, shortfalls)
     # The first feature is constant.
-    calibration.log_spread[0] += np.log(np.quantile(misses, 0.95) / Z_95)
+    calibration.log_spread[0] += np.log(max(np.quantile(misses, 0.9), Z_95) / Z_95)
     return calibration
 
 
-def _fit(features: Array, shortfalls: Array) -> Calibration:
-    """The most likely weights, under a Gaussian prior."""
+def _ensemble(features: Array, shortfalls: Array) -> Calibration:
+    """The mean of several fits, as one with all of their hidden units."""
+    members = [_fit(features, shortfalls, seed) for seed in range(MEMBERS)]
+    direct, through = np.split(np.array([x[1] for x in members]) / MEMBERS, [features.shape[1]], 1)
+    outputs = np.concatenate([direct.sum(axis=0), *through])
+    return Calibration(np.hstack([hidden for hidden, _ in members]), *outputs.T.copy())
+
+
+def _fit(features: Array, shortfalls: Array, seed: int) -> tuple[Array, Array]:
+    """The most likely hidden and output weights, under a Gaussian prior."""
     count, inputs = features.shape
-    units, features = min(count // CASES_PER_UNIT, 24), np.asarray(features, np.float64)
+    units, features = min(count // CASES_PER_UNIT, 12), np.asarray(features, np.float64)
 
     def split(weights: Array) -> tuple[Array, Array]:
         hidden, outputs = np.split(weights, [inputs * units])
@@ -83,11 +98,10 @@ def _fit(features: Array, shortfalls: Array) -> Calibration:
         inner = features.T @ (slopes @ outputs[inputs:].T * (1 - active**2))
         value = np.sum((TAILS + 1) / 2 * np.log1p(miss**2 / TAILS) + log_scale)
         gradient = np.concatenate([inner.ravel(), (both.T @ slopes).ravel()])
-        return value + 4 * weights @ weights, gradient + 8 * weights
+        return value + 2 * weights @ weights, gradient + 4 * weights
 
-    start = np.random.default_rng(0).normal(0, 0.1, inputs * units + 2 * (inputs + units))
+    start = np.random.default_rng(seed).normal(0, 0.1, inputs * units + 2 * (inputs + units))
     best = scipy.optimize.minimize(
-        cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 1500}
+        cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 300}
     )
-    hidden, outputs = split(np.asarray(best.x, np.float32))
-    return Calibration(hidden, *outputs.T.copy())
+    return split(best.x.astype(np.float32))

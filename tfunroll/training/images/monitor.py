@@ -35,7 +35,8 @@ class Monitor:
         dof = float(np.sum(dofs)) / np.size(noisy)
         predicted = self.phi.forward(iterates[-1])
         rss, variance = float(np.mean((predicted - noisy) ** 2)), float(np.mean(sigma**2))
-        scores = {"loss/validation": float(np.mean(losses)), "risk/rss": rss, "risk/dof": dof}
+        loss = self.objective.validation_loss(np.asarray(losses))
+        scores = {"loss/validation": loss, "risk/rss": rss, "risk/dof": dof}
         if np.all(self.example.get("spectrum", 1) == 1):
             scores["risk/sure"] = rss - variance + 2 * variance * dof
         if "clean" in self.example:

@@ -16,7 +16,8 @@ from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.bands import rgb
 from tfunroll.noise.description import Noise
 from tfunroll.noise.estimation import estimate_noise
-from tfunroll.noise.profile import Profile, coloured, white_profile
+from tfunroll.noise.profile import Profile, coloured, variance_of, white_profile
+from tfunroll.noise.survey import KNOTS
 from tfunroll.risk.report import with_rounding
 from tfunroll.risk.sensitivity import STEP, noiseless
 from tfunroll.simulate.noise import Normal
@@ -48,24 +49,27 @@ class OwnPictures(Objective):
         return tf.split(packed[..., :-1], 3, axis=-1)
 
     def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        def look_up(numbers: Array) -> tuple[Array, Array]:
-            profiles = [self.noises[int(number)][1] for number in numbers]
-            spectra, shares = zip(
-                *((x.spectrum, x.verdicts.compression) for x in profiles), strict=True
-            )
-            return np.array(spectra), np.array(shares)
+        def look_up(numbers: Array) -> list[Array]:
+            profiles = (self.noises[int(number)][1] for number in numbers)
+            rows = [
+                (x.spectrum, x.verdicts.compression, x.curve, x.darkest / x.sigma, x.span / x.sigma)
+                for x in profiles
+            ]
+            return [np.array(column, np.float32) for column in zip(*rows, strict=True)]
 
         noisy, variance, needed = self.parts(patches)
-        batch, numbers = patches.shape[0], patches[:, 0, 0, -1]
-        spectrum, compression = tf.numpy_function(look_up, [numbers], [tf.float32] * 2)
-        return {
-            "measurement": noisy,
-            "sigma": ops.ones((batch,)),
-            "variance": variance,
-            "spectrum": tf.ensure_shape(spectrum, (batch, noisy.shape[-1], BANDS, BANDS)),
-            "compression": tf.ensure_shape(compression, (batch,)),
-            "needed": needed,
+        batch, channels = patches.shape[0], noisy.shape[-1]
+        shapes = {
+            "spectrum": (batch, channels, BANDS, BANDS),
+            "compression": (batch,),
+            "curve": (batch, channels, len(KNOTS)),
+            "darkest": (batch,),
+            "span": (batch,),
         }
+        values = tf.numpy_function(look_up, [patches[:, 0, 0, -1]], [tf.float32] * len(shapes))
+        noise = dict(zip(shapes, map(tf.ensure_shape, values, shapes.values()), strict=True))
+        known = {"sigma": ops.ones((batch,)), "variance": variance, "needed": needed}
+        return noise | known | {"measurement": noisy}
 
     def noise_of(self, plane: Array) -> tuple[int, Profile]:
         name = fingerprint(plane)
@@ -112,6 +116,10 @@ class Sure(OwnPictures):
         if found.profile and found.profile.verdicts.compression > 0.4:
             raise InputError(f"SURE cannot learn from it, as {COMPRESSED}")
 
+    def validation_loss(self, losses: Array) -> float:
+        """No error is negative. Below zero, training only exploits misjudged noise."""
+        return float(np.mean(losses) if self.sigma else abs(np.mean(losses)))
+
     def prepare(self, plane: Array) -> list[Array]:
         """The loss needs to know where the noise is whole."""
         planes = []
@@ -139,6 +147,9 @@ class Sure(OwnPictures):
         # One batch, so that batch normalisation treats both passes as the same function.
         twice = {name: ops.concatenate([x, x]) for name, x in example.items()}
         both = ops.concatenate([noisy, noisy + STEP * probe])
+        # The variance follows the input. Held still, it would be a way to copy the noise for free.
+        darkest, span = (twice[name][:, None, None, None] for name in ("darkest", "span"))
+        twice["variance"] = variance_of((both - darkest) / span, twice["curve"])
         estimate, nudged = ops.split(self.unroll(network, twice, both, training)[-1], 2)
         residual = intact * ops.square(estimate - noisy) - ops.square(probe)
         return ops.mean(residual + 2 * probe * (nudged - estimate) / STEP, axis=(1, 2, 3))
