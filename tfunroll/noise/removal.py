@@ -86,9 +86,11 @@ def _remove(
     low, high, white = profile.low, profile.high, profile.verdicts.white
 
     def unbiased() -> Tensor:
-        # Only white noise is known to have been cut off at a bound. Photons pile up at zero too.
-        share = tf.clip_by_value(2.5 * white - 0.5, 0, 1)
-        shift = share * (undo_clipping(denoised, profile.sigma, low, high) - denoised)
+        shift = undo_clipping(denoised, profile.sigma, low, high) - denoised
+        # Any noise is cut off at the top. At the bottom only white noise surely is, since photons
+        # pile up at zero by themselves.
+        bottom = tf.clip_by_value(2.5 * white - 0.5, 0, 1)
+        shift *= tf.where(shift > 0, tf.maximum(bottom, 1 - profile.verdicts.compression), bottom)
         # The bounds come from a sample of the picture, which may have missed its extremes.
         within = tf.clip_by_value(denoised + shift, low, high)
         return tf.where((plane >= low) & (plane <= high), within, denoised)
