@@ -19,8 +19,15 @@ def cosines(size: int) -> Array:
     return np.asarray(scipy.fft.dct(np.eye(size), norm="ortho", axis=0), np.float32)
 
 
+def times(vectors: Tensor, matrix: Array) -> Tensor:
+    """As one product: TensorFlow's `@` would make a small one for each leading index."""
+    if isinstance(vectors, np.ndarray):
+        return vectors @ matrix
+    return ops.tensordot(vectors, matrix, 1)
+
+
 def opponent(image: Tensor) -> Tensor:
-    return image @ OPPONENT if image.shape[-1] == 3 else image
+    return times(image, OPPONENT) if image.shape[-1] == 3 else image
 
 
 def rgb(image: Tensor) -> Tensor:

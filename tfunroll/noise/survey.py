@@ -7,7 +7,7 @@ from keras import ops
 
 from tfunroll.layers.filter_bank import mirror
 from tfunroll.layers.levels import BANDS, BLOCK
-from tfunroll.noise.bands import AVERAGES, cosines, opponent
+from tfunroll.noise.bands import AVERAGES, cosines, opponent, times
 from tfunroll.noise.defects import neighbour_range
 from tfunroll.types import Tensor
 
@@ -21,11 +21,14 @@ RESOLUTION = 4e-12
 POWERS = BANDS**2 + 10
 """Of each channel: the bands, then those of the block's parts and of its spikes."""
 
+_RISES = np.diff(np.eye(len(KNOTS), dtype="f"), axis=0)
 _RINGS = np.digitize(np.add.outer(np.arange(8), np.arange(8)).ravel(), [1, 4, 9])
 _RING_AVERAGES = np.asarray(_RINGS[:, None] == [1, 2, 3], np.float32) / np.bincount(_RINGS)[
     1:
 ].astype("f")
-_JPEG_TRANSFORM = np.kron(cosines(8), cosines(8)).T
+_JPEG_TRANSFORM, _BLOCK_TRANSFORM, _BAND_AVERAGES = (
+    np.kron(matrix, matrix).T for matrix in (cosines(8), cosines(BLOCK), AVERAGES)
+)
 
 
 class Survey(NamedTuple):
@@ -75,11 +78,9 @@ def ramps(brightness: Tensor) -> Tensor:
     return ops.clip((brightness - KNOTS[:-1]) * (1 / np.diff(KNOTS)), 0, 1)
 
 
-def knot_weights(brightness: Tensor) -> Tensor:
-    """(..., knots): those of linear interpolation, for a (..., 1) share of the range."""
-    below = ramps(brightness)
-    padded = ops.concatenate([ops.ones_like(brightness), below, 0 * brightness], axis=-1)
-    return padded[..., :-1] - padded[..., 1:]
+def knot_weights(below: Tensor) -> Tensor:
+    """(..., knots): those of linear interpolation, from `ramps` or from a mean of them."""
+    return times(below, _RISES) + np.eye(len(KNOTS), dtype="f")[0]
 
 
 def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
@@ -88,15 +89,15 @@ def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
     brightness = brightness_of(blocks - least, "valid")
     darkest = ops.min(brightness)
     span = ops.maximum(ops.max(brightness) - darkest, 0.05 * (most - least) + 1e-30)
-    weights = ops.mean(knot_weights((brightness - darkest) / span), axis=(1, 2))
+    weights = knot_weights(ops.mean(ramps((brightness - darkest) / span), axis=(1, 2)))
 
     pixels = (blocks - least) / span
     pixels -= ops.mean(pixels, axis=(1, 2), keepdims=True)
     planes = ops.transpose(opponent(pixels), (0, 3, 1, 2))
-    squares = ops.square(_both_ways(cosines(BLOCK), planes))
-    bands = ops.reshape(_both_ways(AVERAGES, squares), (-1, planes.shape[1], BANDS**2))
-    quarters = _parts(planes, 8) @ _JPEG_TRANSFORM
-    rings, cells = ops.square(quarters) @ _RING_AVERAGES, ops.var(_parts(planes, 4), axis=-1)
+    flat = ops.reshape(planes, (-1, planes.shape[1], BLOCK**2))
+    bands = times(ops.square(times(flat, _BLOCK_TRANSFORM)), _BAND_AVERAGES)
+    quarters = times(_parts(planes, 8), _JPEG_TRANSFORM)
+    rings, cells = times(ops.square(quarters), _RING_AVERAGES), ops.var(_parts(planes, 4), axis=-1)
     lowest, highest = neighbour_range(pixels)
     inner = pixels[:, 1:-1, 1:-1]
     spikes = [ops.max(ops.relu(x), axis=(1, 2)) ** 2 for x in (inner - highest, lowest - inner)]
@@ -112,8 +113,8 @@ def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
     flags = blocks[:, 1:] == blocks[:, :-1], blocks == least, blocks == most
     traits = [
         *(2 * ops.sqrt(ops.mean(ops.cast(flag, "float32"), axis=(1, 2, 3))) for flag in flags),
-        ops.arcsinh(ops.mean(fine**3, axis=(1, 2))),
-        ops.log(ops.mean(fine**4, axis=(1, 2)) + 1) - 1.4,
+        ops.arcsinh(ops.mean(fine * ops.square(fine), axis=(1, 2))),
+        ops.log(ops.mean(ops.square(ops.square(fine)), axis=(1, 2)) + 1) - 1.4,
         ops.arcsinh(
             ops.mean(brightness, axis=(1, 2, 3)) / ops.sqrt(rings[:, 0, 0, 1] + 1e-8) / span
         ),
@@ -125,7 +126,7 @@ def survey(blocks: Tensor) -> tuple[Survey, Tensor, Tensor]:
 
 def _compression_marks(luma: Tensor, quarters: Tensor) -> list[Tensor]:
     """JPEG leaves zeros in its own blocks' spectra, and a gap between them and its first step."""
-    astride = ops.reshape(luma[:, 4:12, 4:12], (-1, 1, 64)) @ _JPEG_TRANSFORM
+    astride = times(ops.reshape(luma[:, 4:12, 4:12], (-1, 1, 64)), _JPEG_TRANSFORM)
     own, others = (ops.log(ops.square(x[..., 1:]) + 1e-7) for x in (quarters, astride))
     contrast = ops.mean(others, axis=1) - ops.mean(own, axis=1)
     sizes = ops.clip(
@@ -146,10 +147,6 @@ def _colour_marks(pixels: Tensor) -> list[Tensor]:
         marks += ops.unstack(products * ops.rsqrt(powers * ops.roll(powers, 1, -1)), axis=1)
         marks += ops.unstack(ops.arcsinh(ops.log(powers / ops.roll(powers, 1, -1))), axis=1)
     return marks
-
-
-def _both_ways(matrix: Tensor, planes: Tensor) -> Tensor:
-    return ops.einsum("ncuj,vj->ncuv", ops.einsum("ui,ncij->ncuj", matrix, planes), matrix)
 
 
 def _parts(planes: Tensor, side: int) -> Tensor:

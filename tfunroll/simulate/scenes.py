@@ -42,7 +42,8 @@ def close_up(photo: Array, rng: Generator) -> Array:
 
 
 def unsharp(photo: Array, rng: Generator) -> Array:
-    """Shaken or out of focus."""
+    """A view, a page or a specimen, shaken or out of focus."""
+    photo = [photograph, photograph, text, specimen][rng.integers(4)](photo, rng)
     kernel = random_kernel(rng)[..., None]
     padded = np.pad(photo, [(len(kernel) // 2,) * 2] * 2 + [(0, 0)], "reflect")
     return scipy.signal.fftconvolve(padded, kernel, "valid", axes=(0, 1)).clip(0, 1)
@@ -67,6 +68,24 @@ def objects(photo: Array, rng: Generator) -> Array:
             pen.polygon(corners.ravel().tolist(), _colour(photo, rng))
     shapes = np.asarray(sheet.reduce(2), np.float32)[..., :channels] / 255
     return _blurred(shapes, log_uniform(rng, 0.4, 3)) * (1 - rng.random() * shading(photo, rng))
+
+
+def clutter(photo: Array, rng: Generator) -> Array:
+    """Grass, gravel, fur or cloth, with no plain spot on which to see that there is no noise."""
+    height, width, channels = photo.shape
+    sheet = Image.new("RGB", (2 * width, 2 * height), _colour(photo, rng))
+    thickness = log_uniform(rng, 1.5, 12)
+    length, pen = thickness * log_uniform(rng, 1, 15), ImageDraw.Draw(sheet)
+    count = int(min(6 / thickness / length, 0.08) * height * width) + 1
+    starts, sizes = rng.random((count, 2)) * sheet.size, rng.lognormal(0, 0.4, count)
+    heading = rng.normal(rng.uniform(0, 7), log_uniform(rng, 0.2, 5), count)
+    ends = starts + (length * sizes * [np.cos(heading), np.sin(heading)]).T
+    shades = rng.uniform(rng.uniform(0, 0.7), 1.3, (count, 1)) * _colour(photo, rng)
+    strokes = np.hstack([starts, ends]), shades.clip(0, 255), thickness * sizes + 1
+    for line, shade, stroke in zip(*(x.astype(int).tolist() for x in strokes), strict=True):
+        pen.line(line, tuple(shade), stroke)
+    heap = _blurred(np.asarray(sheet.reduce(2))[..., :channels], rng.uniform(0.2, 0.9))
+    return _stretched(heap * (1 - rng.uniform(0, 0.7) * photo)) * rng.uniform(0.5, 1)
 
 
 def text(photo: Array, rng: Generator) -> Array:
@@ -173,17 +192,18 @@ def decades(photo: Array, rng: Generator) -> Array:
 
 SCENES: dict[Scene, float] = {
     photograph: 0.2,
-    close_up: 0.18,
-    unsharp: 0.03,
+    close_up: 0.16,
+    unsharp: 0.04,
     plain: 0.02,
-    objects: 0.07,
+    objects: 0.05,
+    clutter: 0.04,
     text: 0.09,
     drawing: 0.03,
     pattern: 0.05,
-    shading: 0.04,
-    specimen: 0.21,
+    shading: 0.03,
+    specimen: 0.2,
     anatomy: 0.03,
-    decades: 0.05,
+    decades: 0.06,
 }
 """How often each is drawn."""
 

@@ -34,7 +34,7 @@ def random_capture(photo: Array, rng: Generator) -> Capture:
     shares = {additive: 0.2, detector: 0.24, camera: 0.38, magnitude: 0.02, flawless: 0.16}
     if scientific:
         shares = {additive: 0.14, detector: 0.76, camera: 0.02, magnitude: 0.06, flawless: 0.02}
-    elif subject in (scenes.text, scenes.drawing, scenes.pattern):
+    elif subject in (scenes.text, scenes.drawing, scenes.pattern, scenes.clutter):
         shares = {additive: 0.4, detector: 0.07, camera: 0.18, flawless: 0.35}
     instruments: list[Callable[[Array, Generator], Capture]] = list(shares)
     instrument = instruments[rng.choice(len(shares), p=list(shares.values()))]
@@ -77,7 +77,9 @@ def detector(scene: Array, rng: Generator) -> Capture:
     """Photon counting, a scientific camera or a photomultiplier, with values linear in light."""
     # Sparse scenes need more photons at their peak to show anything.
     typical = log_uniform(rng, 0.02, 2) if rng.random() < 0.22 else log_uniform(rng, 1, 10000)
-    peak = min(typical / max(float(scene.mean()), 1e-3), 1e6)
+    if rng.random() < 0.3:  # Exposed for the shadows
+        typical *= float(scene.mean() / max(np.quantile(scene, 0.25), 0.02 * scene.mean(), 1e-9))
+    peak = min(max(typical, 0.02) / max(float(scene.mean()), 1e-3), 1e6)
     photons = rng.poisson(peak * scene.clip(0)).astype(np.float32)
     if rng.random() < 0.35:
         evenness = log_uniform(rng, 1, 10)  # Multiplication gives each photon another weight.

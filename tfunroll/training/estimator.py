@@ -21,7 +21,7 @@ from tfunroll.noise.bands import band_powers, opponent
 from tfunroll.noise.defects import spikes
 from tfunroll.noise.estimation import load_estimator
 from tfunroll.noise.estimator import TASK, TRAINING_BLOCKS, NoiseEstimator, Reading
-from tfunroll.noise.survey import Survey, brightness_of, cut_blocks, knot_weights, survey
+from tfunroll.noise.survey import Survey, brightness_of, cut_blocks, knot_weights, ramps, survey
 from tfunroll.simulate.pictures import Simulated, random_picture
 from tfunroll.training.record import processors
 from tfunroll.training.run_folder import check_unfinished
@@ -219,9 +219,11 @@ def _inspector(channels: int) -> Any:
     @tf.function(input_signature=3 * [tf.TensorSpec((None, None, channels))], autograph=False)
     def inspect(stored: Tensor, noise: Tensor, mean: Tensor) -> tuple[Any, ...]:
         seen, darkest, span = survey(cut_blocks(stored, TRAINING_BLOCKS))
-        weights = knot_weights((brightness_of(mean[None])[0, ::2, ::2] - darkest) / span)
-        moments = ops.einsum("ijc,ijk->ck", opponent(noise[::2, ::2]) ** 2, weights)
-        blocks, mass = cut_blocks(noise, TRAINING_BLOCKS), ops.sum(weights, axis=(0, 1))
+        brightness = ops.reshape(brightness_of(mean[None])[0, ::2, ::2], (-1, 1))
+        weights = knot_weights(ramps((brightness - darkest) / span))
+        powers = ops.square(opponent(ops.reshape(noise[::2, ::2], (-1, channels))))
+        moments = tf.matmul(powers, weights, transpose_a=True)
+        blocks, mass = cut_blocks(noise, TRAINING_BLOCKS), ops.sum(weights, axis=0)
         return seen, span, blocks, mass, moments, *spikes(stored)[:2]
 
     return inspect
