@@ -69,7 +69,7 @@ def denoising():
         figures = {name: getattr(result.risk, name) for name in names} | {"image": result.image}
         yield Case("denoise", "risk", inputs, figures | {"rmse_low": low, "rmse_high": high}, 0.01)
         if np.isfinite(image).all():
-            tile = {"image": image, "noise": result.noise[0].profile.packed().numpy()}
+            tile = {"image": image, "noise": result.noise[0].profile.packed()}
             yield Case("denoise", "client", tile, {"image": result.image})
     white = picture((200, 200, 1), 25)
     for image, sigma in [(white, 20), (white.clip(0, 255), 25), (white[:4, :4], -1)]:

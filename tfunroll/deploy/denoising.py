@@ -11,7 +11,7 @@ from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, sign
 from tfunroll.deploy.encoded import BYTES
 from tfunroll.deploy.images import IMAGE, Outputs, restore_files
 from tfunroll.deploy.planes import grey_or_colour, image_checks
-from tfunroll.models.graphs import inlined, subgraph
+from tfunroll.models.graphs import any_size, inlined, per_channel_count
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise import missing
@@ -23,9 +23,9 @@ from tfunroll.noise.removal import removal_graph
 from tfunroll.noise.stripes import find_stripes
 from tfunroll.restore.rounding import whole_change
 from tfunroll.risk.identity import IDENTITY_STEP, Calibration, calibration_of, identity_error
-from tfunroll.risk.report import WIDEST_SPREAD, Z_95
-from tfunroll.risk.sensitivity import STEP, Sensitivity, finite_difference, sense, smooth
-from tfunroll.risk.sure import objection, sure_moments
+from tfunroll.risk.report import WIDEST_SPREAD, combined
+from tfunroll.risk.sensitivity import STEP, Sensitivity, finite_difference, sense
+from tfunroll.risk.sure import TOLERATED_FLAWS, objection, sure_moments
 from tfunroll.types import Tensor
 
 NOISE = tf.TensorSpec((None, None), name="noise")
@@ -43,6 +43,8 @@ class _Part(NamedTuple):
     noisy: Tensor
     valid: Tensor
     stripes: Tensor
+    flaws: Tensor
+    """The variance that is left of stripes once they are removed, and of flaws that are not."""
     given: Tensor
     """σ, which is negative if it is not known."""
     found: Profile
@@ -90,20 +92,23 @@ def _by_parts(
     function: Callable[[_Part], list[Tensor]], results: int, image: Tensor, sigma: Tensor
 ) -> list[Tensor]:
     """Which samples are data, and the results of `function`, joined along their third axis."""
-    valid, values, leftover = _inspected(image, sigma)
-    channels = tf.shape(image)[-1]
+    valid, values, offsets, leftover = _inspected(image)
+    channels, even = tf.shape(image)[-1], values - tf.where(sigma < 0, offsets, 0)
 
-    def run(plane: Tensor, valid: Tensor, stripes: Tensor) -> list[Tensor]:
-        noisy, found, used = _noise(plane, tf.ensure_shape(valid, plane.shape), sigma)
-        return function(_Part(noisy, valid, stripes, sigma, found, used))
+    def run(plane: Tensor, valid: Tensor, offsets: Tensor, stripes: Tensor) -> list[Tensor]:
+        others = (tf.ensure_shape(x, plane.shape) for x in (valid, offsets))
+        noisy, flaws, found, used = _noise(plane, *others, sigma)
+        noisy = tf.ensure_shape(noisy, plane.shape)
+        return function(_Part(noisy, valid, stripes, flaws, sigma, found, used))
 
     def append(start: Tensor, done: list[tf.TensorArray]) -> tuple[Tensor, list[tf.TensorArray]]:
         together = tf.cond(
-            (start == 0) & (channels >= 3), lambda: _may_mix(values, valid), lambda: False
+            (start == 0) & (channels >= 3), lambda: _may_mix(even, valid), lambda: False
         )
         stop = tf.where(together, 3, start + 1)
-        part = values[..., start:stop], valid[..., start:stop], tf.reduce_mean(leftover[start:stop])
-        pairs = zip(done, grey_or_colour(run)(*part), strict=True)
+        part = (x[..., start:stop] for x in (values, valid, offsets))
+        outputs = grey_or_colour(run)(*part, tf.reduce_mean(leftover[start:stop]))
+        pairs = zip(done, outputs, strict=True)
         return stop, [array.write(array.size(), tf.transpose(x)) for array, x in pairs]
 
     empty = partial(
@@ -114,15 +119,15 @@ def _by_parts(
     return [valid, *(tf.transpose(array.concat()) for array in arrays)]
 
 
-@subgraph
-def _inspected(image: Tensor, sigma: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+@any_size
+def _inspected(image: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     valid = missing.measured(image)
     values = tf.cond(tf.reduce_all(valid), lambda: image, lambda: missing.filled(image, valid))
-    rows, columns, leftover = (tf.where(sigma < 0, x, 0) for x in find_stripes(values))
-    return valid, values - rows - columns, leftover
+    rows, columns, leftover = find_stripes(values)
+    return valid, values, rows + columns, leftover
 
 
-@inlined
+@any_size
 def _may_mix(values: Tensor, valid: Tensor) -> Tensor:
     colours, valid = (tf.ensure_shape(x[..., :3], (None, None, 3)) for x in (values, valid))
     varying = tf.reduce_all(tf.reduce_any(colours != colours[:1, :1], axis=(0, 1)))
@@ -130,14 +135,18 @@ def _may_mix(values: Tensor, valid: Tensor) -> Tensor:
     return varying & tf.reduce_any(colours != colours[..., :1]) & related
 
 
-@inlined
-def _noise(plane: Tensor, valid: Tensor, sigma: Tensor) -> tuple[Tensor, Profile, Profile]:
-    """The plane without its bad pixels, its noise as found, and the noise to remove."""
-    found = profiler(plane.shape[-1])(sample(plane, valid), 0.0, 0.0)
+@per_channel_count
+def _noise(
+    plane: Tensor, valid: Tensor, offsets: Tensor, sigma: Tensor
+) -> tuple[Tensor, Tensor, Profile, Profile]:
+    """What to denoise, the power of its flaws, its noise as found, and the noise to remove."""
+    found = profiler(plane.shape[-1])(sample(plane - offsets, valid), 0.0, 0.0)
     given = white_profile(sigma, plane.shape[-1], *clipping_bounds(thinned(plane)))
-    used = tf.nest.map_structure(partial(tf.where, sigma < 0), found, given)
-    repaired = without_spikes(plane, used.verdicts.hot, used.verdicts.dead)
-    return tf.ensure_shape(repaired, plane.shape), found, used
+    repaired = without_spikes(plane - offsets, found.verdicts.hot, found.verdicts.dead)
+    noisy, used = tf.nest.map_structure(
+        partial(tf.where, sigma < 0), (repaired, found), (plane, given)
+    )
+    return noisy, tf.reduce_mean(tf.square(noisy - repaired)), found, used
 
 
 def _with_risk(
@@ -147,21 +156,14 @@ def _with_risk(
         partial(_assess, remove, calibration), 3, image, sigma
     )
     mses, variances, spreads, dofs, sigmas = tf.unstack(figures[0], 5)
-    mse, margin = (
-        tf.reduce_mean(mses),
-        Z_95 * tf.sqrt(tf.reduce_mean(variances) / tf.cast(tf.size(mses), "float32")),
-    )
-    widening = tf.exp(Z_95 * tf.reduce_mean(mses * spreads) / mse)
-    errors = {
-        "rmse": mse,
-        "rmse_low": tf.nn.relu(mse - margin) / widening,
-        "rmse_high": (mse + margin) * widening,
-        "error_map": tf.where(valid, squares, math.nan),
-    }
+    share = 1 / tf.cast(tf.size(mses), "float32")
+    mse, best, worst, measurable = combined(share, mses, variances, spreads)
+    local = tf.where(valid, squares, math.nan)
+    errors = {"rmse": mse, "rmse_low": best, "rmse_high": worst, "error_map": local}
     outputs = {name: tf.sqrt(error) for name, error in errors.items()} | {
         "dof": tf.reduce_sum(dofs)
     }
-    return {name: tf.where(mse > margin / 2, x, math.nan) for name, x in outputs.items()} | {
+    return {name: tf.where(measurable, x, math.nan) for name, x in outputs.items()} | {
         "image": tf.where(valid, denoised, image),
         "rss": tf.reduce_sum(tf.square(tf.where(valid, denoised - image, 0))),
         "sigma": tf.sqrt(tf.reduce_mean(sigmas**2)),
@@ -182,11 +184,12 @@ def _assess(remove: Remove, calibration: Calibration | None, part: _Part) -> lis
         mse, spread = identity_error(means, noise, count, calibration, part.stripes)
         by_identity = tf.stack([tf.where(spread < WIDEST_SPREAD, mse, math.nan), 0, spread])
     holds = objection(part.given, part.found, means, count, calibration is not None) == 0
+    holds &= part.flaws <= TOLERATED_FLAWS * part.found.sigma**2
     mse, variance, spread = tf.unstack(
         tf.where(blind, by_identity, tf.where(holds, by_sure, math.nan))
     )
 
-    local, unit = tf.nn.relu(smooth(seen.covariance)), noise.sigma**2
+    local, unit = seen.local, noise.sigma**2
     figures = (
         mse * unit,
         channels * variance * unit**2,

@@ -46,7 +46,7 @@ def example_inputs(network: keras.Model, ranks: dict[str, int], side: int) -> di
     values = {
         "image": picture,
         "image_bytes": tf.io.encode_png(picture.astype(np.uint8)).numpy(),
-        "noise": white_profile(20, 1).packed().numpy(),
+        "noise": white_profile(20, 1).packed(),
         "kernel": np.ones((5, 5)),
         "kspace": rng.normal(size=(*[8] * (ranks.get("kspace", 4) - 4), side, side, 2)),
         "sensitivities": rng.normal(size=(8, side, side, 2)),

@@ -13,16 +13,48 @@ from tfunroll.types import Tensor
 
 
 def subgraph(function: Callable[..., Any]) -> tf.types.experimental.PolymorphicFunction:
-    """A graph that callers share. Inlined, it would be optimised again for each call to it.
+    """A graph that callers share, and that is optimised only if it runs.
 
-    TensorFlow optimises it anew for each subgraph that it lies within, so they should not nest.
+    Inlined, it would be optimised again for each call to it. Unless it is marked as tf.data's, it
+    would also be optimised ahead of time with each graph that can reach it.
     """
-    return tf.function(function, autograph=False, experimental_attributes={"_noinline": True})
+    attributes = {"_noinline": True, "_tf_data_function": True}
+    return tf.function(function, autograph=False, experimental_attributes=attributes)
 
 
 def inlined(function: Callable[..., Any]) -> tf.types.experimental.PolymorphicFunction:
     """A graph that is traced once, and becomes part of each caller's."""
     return tf.function(function, autograph=False)
+
+
+def any_size(function: Callable[..., Any], rank: int | None = None) -> Callable[..., Any]:
+    """A function of tensors as a `subgraph`, which is traced once whatever their sizes.
+
+    Tensors of this `rank` are images, and it is traced again for each number of their channels.
+    """
+
+    @functools.cache
+    def graph(*specs: tf.TensorSpec) -> tf.types.experimental.ConcreteFunction:
+        with tf.init_scope():
+            return subgraph(function).get_concrete_function(*specs)
+
+    def spec(tensor: tf.Tensor) -> tf.TensorSpec:
+        channels = tensor.shape[-1:] if tensor.shape.rank == rank else []
+        return tf.TensorSpec(
+            [None] * (tensor.shape.rank - len(channels)) + [*channels], tensor.dtype
+        )
+
+    @functools.wraps(function)
+    def run(*arguments: Tensor) -> Any:
+        tensors = list(map(tf.convert_to_tensor, arguments))
+        return graph(*map(spec, tensors))(*tensors)
+
+    return run
+
+
+def per_channel_count(function: Callable[..., Any]) -> Callable[..., Any]:
+    """`any_size`, for a function that must know the channels of its (H, W, C) planes."""
+    return any_size(function, rank=3)
 
 
 @functools.lru_cache(maxsize=4)
@@ -56,12 +88,12 @@ def compiled_proxes(network: UnrolledNetwork, kind: Callable[..., Any] = subgrap
         weights = [tf.convert_to_tensor(weight.value) for weight in prox.trainable_weights]
         inputs = image, memory, change, levels
         specs = (
-            _any_size(image),
-            _any_size(memory),
-            _any_size(change),
+            _relaxed(image),
+            _relaxed(memory),
+            _relaxed(change),
             levels
             and Levels(
-                _any_size(levels.variance),
+                _relaxed(levels.variance),
                 *(tf.TensorSpec((None, *x.shape[1:])) for x in levels[1:]),
             ),
         )
@@ -70,5 +102,5 @@ def compiled_proxes(network: UnrolledNetwork, kind: Callable[..., Any] = subgrap
     return [functools.partial(run, prox) for prox in network.proxes]
 
 
-def _any_size(images: Tensor) -> tf.TensorSpec:
+def _relaxed(images: Tensor) -> tf.TensorSpec:
     return tf.TensorSpec((None, None, None, images.shape[-1]), images.dtype)

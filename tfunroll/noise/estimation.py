@@ -13,7 +13,7 @@ from tfunroll.errors import InputError
 from tfunroll.layers.levels import BAND_SHARES, BANDS, BLOCK
 from tfunroll.models.card import estimator_folder, read_card
 from tfunroll.models.folder import MODEL_FILE
-from tfunroll.models.graphs import subgraph
+from tfunroll.models.graphs import any_size, subgraph
 from tfunroll.noise.bands import FAINTEST_BAND
 from tfunroll.noise.clipping import clipping_bounds
 from tfunroll.noise.description import Noise, described
@@ -28,6 +28,8 @@ BLOCKS = 1200
 """More add time, and nothing to the accuracy."""
 UNRELATED = 0.35
 """Channels are restored apart from this chance of being unrelated: a ghost is the worse fault."""
+
+_cut_blocks = any_size(cut_blocks)
 
 
 def estimate_noise(plane: Array, kind: Kind = "auto") -> Noise:
@@ -45,12 +47,10 @@ def check_kind(kind: object) -> None:
 
 def sample(plane: Tensor, valid: Tensor = None, count: int = BLOCKS) -> Tensor:
     """Blocks of a plane, without those that are mostly not `valid`."""
-    blocks = cut_blocks(tf.convert_to_tensor(plane), count)
+    blocks = _cut_blocks(plane, count)
     if valid is None:
         return blocks
-    shares = tf.reduce_mean(
-        tf.cast(cut_blocks(tf.convert_to_tensor(valid), count), "float32"), (1, 2, 3)
-    )
+    shares = tf.reduce_mean(tf.cast(_cut_blocks(valid, count), "float32"), (1, 2, 3))
     return tf.boolean_mask(blocks, shares >= 0.8 * tf.reduce_max(shares))
 
 

@@ -3,14 +3,15 @@
 import tensorflow as tf
 
 from tfunroll.io.planes import LARGEST
+from tfunroll.models.graphs import any_size
 from tfunroll.models.tiles import thinned
 from tfunroll.noise.pooling import local_mean
 from tfunroll.types import Tensor
 
 
+@any_size
 def measured(plane: Tensor) -> Tensor:
     """Which samples of a float32 (height, width, channels) plane are data."""
-    plane = tf.convert_to_tensor(plane)
     valid = tf.abs(plane) < LARGEST
     ends = tf.cond(
         tf.reduce_all(valid),
@@ -26,6 +27,7 @@ def measured(plane: Tensor) -> Tensor:
     return (plane > low) & (plane < high)
 
 
+@any_size
 def filled(plane: Tensor, valid: Tensor) -> Tensor:
     """With each gap given the mean of the nearest data, so that it leaves no edge."""
     weights, values = tf.cast(valid, tf.float32), tf.where(valid, plane, 0)

@@ -74,8 +74,10 @@ class Profile(NamedTuple):
 
     def packed(self) -> Tensor:
         """As a vector of finite numbers, which any protocol can carry."""
-        flat = tf.concat([tf.reshape(field, [-1]) for field in tf.nest.flatten(self)], axis=0)
-        return tf.clip_by_value(flat, tf.float32.min, tf.float32.max)
+        fields = tf.nest.flatten(self)
+        xp = tf.experimental.numpy if any(map(tf.is_tensor, fields)) else np
+        flat = xp.concatenate([xp.asarray(xp.reshape(x, [-1]), "float32") for x in fields])
+        return xp.clip(flat, tf.float32.min, tf.float32.max)
 
 
 def variance_of(images: Tensor, curves: Tensor) -> Tensor:

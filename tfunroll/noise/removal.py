@@ -11,7 +11,7 @@ from tfunroll.io.planes import LARGEST
 from tfunroll.models.graphs import compiled_proxes, inlined, subgraph
 from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.noise.clipping import undo_clipping
+from tfunroll.noise.clipping import lost_at_top, undo_clipping
 from tfunroll.noise.pooling import local_mean
 from tfunroll.noise.profile import Profile, unpacked
 from tfunroll.types import Array, Tensor
@@ -45,7 +45,7 @@ def _traced(network: UnrolledNetwork, count: int) -> Denoiser:
 
     def run(plane: Array, profile: Profile) -> Array:
         flat = bool(np.all(profile.curve == 1) and np.all(profile.spectrum == 1))
-        inputs = tf.convert_to_tensor(plane, tf.float32), profile.packed()
+        inputs = tf.convert_to_tensor(plane, tf.float32), tf.convert_to_tensor(profile.packed())
         return np.asarray(graph(plane.shape[-1], flat)(*inputs))
 
     block = network.proxes[0].radius
@@ -81,16 +81,20 @@ def _remove(
         levels=levels,
     )
     denoised = estimates[-1][0]
+    low, high, said = profile.low, profile.high, profile.verdicts
     if levels is not None:
-        denoised += _spill(levels.variance[0], profile) * (plane - denoised)
-    low, high, white = profile.low, profile.high, profile.verdicts.white
+        own = levels.variance[0, ..., :1]
+        wide = local_mean(own, 4, passes=2)
+        denoised += _spill(own, wide, profile) * (plane - denoised)
 
     def unbiased() -> Tensor:
         shift = undo_clipping(denoised, profile.sigma, low, high) - denoised
-        # Any noise is cut off at the top. At the bottom only white noise surely is, since photons
-        # pile up at zero by themselves.
-        bottom = tf.clip_by_value(2.5 * white - 0.5, 0, 1)
-        shift *= tf.where(shift > 0, tf.maximum(bottom, 1 - profile.verdicts.compression), bottom)
+        if levels is not None:
+            # Any noise is cut off at the top. At the bottom only white noise surely is, since
+            # photons pile up at zero by themselves.
+            deviation = profile.sigma * tf.sqrt(wide * tf.reduce_mean(profile.powers))
+            lift = (1 - said.compression) * lost_at_top(denoised, deviation, high)
+            shift = lift + tf.clip_by_value(2.5 * said.white - 0.5, 0, 1) * (shift - lift)
         # The bounds come from a sample of the picture, which may have missed its extremes.
         within = tf.clip_by_value(denoised + shift, low, high)
         return tf.where((plane >= low) & (plane <= high), within, denoised)
@@ -98,13 +102,12 @@ def _remove(
     return tf.cond((low > -LARGEST) | (high < LARGEST), unbiased, lambda: denoised)
 
 
-def _spill(variance: Tensor, profile: Profile) -> Tensor:
+def _spill(own: Tensor, wide: Tensor, profile: Profile) -> Tensor:
     """The share of the removed noise that belongs to far brighter pixels nearby.
 
     A filter spreads what it removes over its window, though nearly all of it lay at the bright end.
+    `own` is the variance of luma at each pixel, and `wide` is that around it.
     """
-    own = variance[..., :1]
-    wide = local_mean(own, 4, passes=2)
     # One photon anywhere may be shared out to pixels that caught none.
     gain = (profile.curve[0, -1] - profile.curve[0, 0]) * profile.sigma / profile.span
     return 1 - tf.minimum(tf.sqrt(4 * (own + 4 * gain**2) / wide), 1.0)

@@ -3,8 +3,10 @@
 import math
 from typing import NamedTuple
 
+import numpy as np
 import tensorflow as tf
 
+from tfunroll.models.graphs import any_size
 from tfunroll.types import Tensor
 
 SHORTEST = 32
@@ -21,14 +23,15 @@ class Stripes(NamedTuple):
     """(channels,): the variance that stays. Slow changes across the lines look like the scene."""
 
 
+@any_size
 def find_stripes(plane: Tensor) -> Stripes:
-    plane = tf.convert_to_tensor(plane)
     height, width = tf.unstack(tf.shape(plane)[:2])
     rows, across = _offsets(tf.transpose(plane[:, :: (width - 1) // SAMPLES + 1], (2, 0, 1)))
     columns, down = _offsets(tf.transpose(plane[:: (height - 1) // SAMPLES + 1], (2, 1, 0)))
     return Stripes(tf.transpose(rows)[:, None], tf.transpose(columns)[None], across + down)
 
 
+@any_size
 def _offsets(lines: Tensor) -> tuple[Tensor, Tensor]:
     """For (channels, lines, samples)."""
     none = tf.zeros(tf.shape(lines)[:2]), tf.zeros(tf.shape(lines)[:1])
@@ -41,10 +44,7 @@ def _solve(lines: Tensor) -> tuple[Tensor, Tensor]:
     """Wiener's estimate, from the typical step between one line and the next."""
     contrast = tf.reduce_max(lines, (1, 2))[:, None] - tf.reduce_min(lines, (1, 2))[:, None] + 1e-30
     steps = (lines[:, 1:] - lines[:, :-1]) / contrast[..., None]
-    half = tf.shape(steps)[-1] // 2
-    (left, grain), (right, _) = _typical(steps[..., :half]), _typical(steps[..., half:])
-    # Stripes are the same in both halves, and the halves' difference shows what chance gives.
-    common, chance = (left + right) / 2, (left - right) / 2
+    common, chance, grain = _typical(steps)
     fine, middle = _power(common, 1 / 3, 1 / 2), _power(common, 1 / 6, 1 / 3)
     # A grating has few frequencies, ruled lines have few steps, and a bar code is no faint hiss.
     variance = tf.minimum(
@@ -68,12 +68,23 @@ def _solve(lines: Tensor) -> tuple[Tensor, Tensor]:
     return offsets[..., 0] * kept, (leftover * kept**2)[:, 0]
 
 
-def _typical(steps: Tensor) -> tuple[Tensor, Tensor]:
-    """Each line's robust mean, and its spread. A median alone would stick to whole numbers."""
-    median = _quantile(steps, 0.5)
-    spread = tf.reduce_mean(tf.abs(steps - median), axis=-1, keepdims=True)
-    pull = tf.reduce_mean(tf.clip_by_value(steps - median, -spread, spread), axis=-1)
-    return median[..., 0] + pull, spread[..., 0]
+def _typical(steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Each line's step where the scene is plain, what chance adds to that, and the steps' spread.
+
+    Stripes are the same in both halves of a line, so the halves' difference shows the chance.
+    """
+    # A median alone would stick to whole numbers.
+    deviations = steps - (median := _quantile(steps, 0.5))
+    spread = tf.reduce_mean(tf.abs(deviations), axis=-1, keepdims=True)
+    deviations = tf.clip_by_value(deviations, -2 * spread, 2 * spread)
+    energy = tf.nn.avg_pool2d(tf.square(deviations)[..., None], (3, 9), 1, "SAME")[..., 0]
+    plain = tf.reduce_mean(_quantile(energy, 0.3), axis=1, keepdims=True)
+    weights, half = tf.square(1 / (energy / (plain + 1e-12) + 0.3)), tf.shape(steps)[-1] // 2
+    whole, left, right = (
+        tf.math.divide_no_nan(*(tf.reduce_sum(x[part], -1) for x in (weights * deviations, weights)))
+        for part in (np.s_[...], np.s_[..., :half], np.s_[..., half:])
+    )
+    return median[..., 0] + whole, (left - right) / 2, spread[..., 0]
 
 
 def _power(steps: Tensor, lowest: float, highest: float) -> Tensor:

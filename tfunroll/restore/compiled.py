@@ -6,12 +6,9 @@ is traced once per channel count, whatever the sizes.
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any
-
-import tensorflow as tf
 
 from tfunroll.models.folder import Network
-from tfunroll.models.graphs import compiled_proxes, subgraph
+from tfunroll.models.graphs import any_size, compiled_proxes
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
@@ -67,22 +64,7 @@ class CompiledOperator(Operator):
 
 @functools.cache
 def _method(make: Callable[..., Operator], name: str, count: int) -> Callable[..., Tensor]:
-    return _traced(lambda *tensors: getattr(make(*tensors[:count]), name)(*tensors[count:]))
+    def method(*tensors: Tensor) -> Tensor:
+        return getattr(make(*tensors[:count]), name)(*tensors[count:])
 
-
-def _traced(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.cache
-    def graph(*specs: tf.TensorSpec) -> tf.types.experimental.ConcreteFunction:
-        with tf.init_scope():
-            return subgraph(function).get_concrete_function(*specs)
-
-    def spec(tensor: tf.Tensor) -> tf.TensorSpec:
-        rank = tensor.shape.rank
-        shape = [None, None, None, tensor.shape[-1]] if rank == 4 else [None] * rank
-        return tf.TensorSpec(shape, tensor.dtype)
-
-    def run(*arguments: Tensor) -> Any:
-        tensors = list(map(tf.convert_to_tensor, arguments))
-        return graph(*map(spec, tensors))(*tensors)
-
-    return run
+    return any_size(method, rank=4)

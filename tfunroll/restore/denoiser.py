@@ -20,7 +20,7 @@ def denoiser_of(network: Network, iterations: int | None = None) -> Denoiser:
             raise InputError("a served model always runs all of its iterations")
 
         def ask(plane: Array, profile: Profile) -> Array:
-            return network.run("client", "image", image=plane, noise=profile.packed().numpy())[0]
+            return network.run("client", "image", image=plane, noise=profile.packed())[0]
 
         return Denoiser(ask, Tiling(network.radius))
 

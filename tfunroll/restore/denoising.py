@@ -19,9 +19,10 @@ from tfunroll.restore.pages import Page
 from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.restore.storing import Stored, converted, store
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
-from tfunroll.risk.plane import assess, subject_of
+from tfunroll.risk.plane import assess, squared_distance, subject_of
 from tfunroll.risk.repeat import assess_by_repeat
 from tfunroll.risk.report import Estimate, Refusal, Risk, peak_of, summarise, with_rounding
+from tfunroll.risk.sure import TOLERATED_FLAWS
 from tfunroll.types import Array
 
 MAX_STRENGTH = 10
@@ -158,7 +159,14 @@ class _Plane:
 
         best = bool(own) and self.denoiser.strength == 1 and not self.denoiser.stops_early
         found, valid = self.noise, self.page.valid_in(self.channels[: noisy.shape[-1]])
-        found = found if as_found else noise_of(sample(noisy, valid), self.channels)
+        if not as_found:
+            page = self.page if self.repair else self.page.without_stripes()
+            distinct = self.channels[: noisy.shape[-1]]
+            found = noise_of(sample(page.values(distinct), valid), self.channels)
+            if not self.repair:
+                flaws = squared_distance(page.values(distinct, found), noisy) / noisy.size
+                if flaws > TOLERATED_FLAWS * found.sigma**2:
+                    return Refusal("stripes or bad pixels stay when the noise is described")
         stripes = self.page.leftover(self.channels)
         subject = subject_of(self.denoiser, noisy, profile, self.denoised)
         subject = replace(subject, near_optimal=best, stripes=stripes, valid=valid)

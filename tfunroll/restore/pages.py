@@ -1,6 +1,6 @@
 """Getting a picture's channels ready for the denoiser: its gaps, stripes and spikes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -35,8 +35,11 @@ class Page:
         if len(np.unique(gaps[np.isfinite(gaps) & (np.abs(gaps) >= LARGEST)])) > 2:
             raise InputError(f"the image has values beyond {LARGEST:g}")
         page = cls(stored, valid if gaps.size else None)
-        stripes = find_stripes(page.values() if gaps.size else values) if repair else None
-        return cls(stored, page.valid, stripes if stripes and np.any(stripes.leftover) else None)
+        return page.without_stripes() if repair else page
+
+    def without_stripes(self) -> Self:
+        stripes = find_stripes(self.values())
+        return replace(self, stripes=stripes) if np.any(stripes.leftover) else self
 
     def values(self, channels: range | None = None, noise: Noise | None = None) -> Array:
         """In float32, with gaps filled and stripes removed, and the defects that `noise` names."""

@@ -3,6 +3,7 @@
 import numpy as np
 import tensorflow as tf
 
+from tfunroll.models.graphs import any_size
 from tfunroll.types import Tensor
 
 CELL = 16
@@ -13,6 +14,7 @@ _THRESHOLDS = np.asarray(
 """A pattern in which any patch holds all values from 0 to 1 about evenly."""
 
 
+@any_size
 def conserving_round(values: Tensor) -> Tensor:
     """Round (height, width, channels), so that each 16x16 cell keeps its sum on average.
 

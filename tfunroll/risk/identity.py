@@ -13,6 +13,7 @@ import tensorflow as tf
 
 from tfunroll.layers.levels import BAND_SHARES
 from tfunroll.models.folder import Network
+from tfunroll.models.graphs import inlined
 from tfunroll.noise.profile import Profile
 from tfunroll.noise.removal import Denoiser
 from tfunroll.risk.sensitivity import Sensitivity
@@ -21,7 +22,6 @@ from tfunroll.types import Array, Tensor
 REFERENCE_MODEL = "denoise"
 IDENTITY_STEP = 0.15
 """The finite difference, in σ. In a smaller one, bfloat16's rounding would pass for noise."""
-FEATURES = 20
 
 
 @dataclass(frozen=True)
@@ -68,6 +68,7 @@ def posterior_variance(means: Sensitivity) -> Tensor:
     return tf.maximum(means.covariance, 0.3 * means.passed + 1e-4 * means.power)
 
 
+@inlined
 def features_of(means: Sensitivity, noise: Profile, count: Tensor) -> Tensor:
     """What predicts the shortfall, from a plane's mean terms. Each is near 1 in size."""
     variance, said, log = posterior_variance(means), noise.verdicts, tf.math.log
@@ -79,20 +80,24 @@ def features_of(means: Sensitivity, noise: Profile, count: Tensor) -> Tensor:
         log(means.rss / means.power + 0.003) / 1.5,
         # The best denoiser removes exactly the noise that does not remain as error.
         tf.asinh((means.rss + variance - means.power) / (variance + 0.02 * means.power)) / 2,
+        log(means.local / variance + 0.01),
+        log(means.peaked / tf.square(means.local + 1e-9) + 0.5) / 1.5 - 0.5,
+        log(means.imbalance + 0.003) / 1.5 + 2,
+        log(means.detail + 0.003) / 1.5 + 1,
+        log(tf.maximum(means.dof, 0) + 0.003) / 1.5 + 1.5,
         log(means.power),
         3 * tf.sqrt(means.clipped),
         3 * tf.sqrt(means.blank),
         2 * said.compression,
         2 * said.white,
-        said.hot,
-        tf.asinh(tf.exp(said.bias) * means.power / variance),
+        tf.math.log1p(tf.nn.relu(tf.exp(said.bias) - 0.003) * means.power / variance),
         said.doubt + 2,
         said.misfit / 1.5 + 2,
         tf.reduce_mean(spectrum - log(noise.powers)) / 1.5,
         tf.asinh(log(tf.reduce_max(noise.curve[0]) / tf.reduce_min(noise.curve[0]))) / 2,
         log(noise.span / noise.sigma) / 1.5 - 2,
-        tf.nn.relu(11 - log(tf.cast(count, tf.float32))) / 2,
-        tf.asinh(30 / tf.sqrt(tf.cast(count, tf.float32) * variance / means.power)),
+        tf.nn.relu(11 - log(count)) / 2,
+        tf.asinh(30 / tf.sqrt(count * variance / means.power)),
         float(noise.curve.shape[0] == 3),
     ]
     return tf.clip_by_value(tf.stack([tf.cast(each, tf.float32) for each in features]), -5, 5)
@@ -107,6 +112,4 @@ def identity_error(
     """
     correction, spread = calibration(features_of(means, noise, count))
     error, stripes = posterior_variance(means) * tf.exp(correction), stripes / noise.sigma**2
-    # Compression erases the evidence of what a camera did before it, which no simulation foresees.
-    doubts = spread * error, 0.4 * noise.verdicts.compression * error, 0.7 * stripes
-    return error + stripes, tf.norm(doubts) / (error + stripes)
+    return error + stripes, tf.norm([spread * error, 0.7 * stripes]) / (error + stripes)

@@ -52,10 +52,7 @@ class Subject:
 
         def terms(noisy: Array, denoised: Array, *valid: Array) -> list[Array]:
             seen = sense(self.derivative(step), noisy, denoised, noise, probes_for(self.noisy))
-            return [
-                np.maximum(smooth(seen.covariance), 0),
-                *(x * valid[0] if valid else x for x in seen),
-            ]
+            return [seen.local, *(x * valid[0] if valid else x for x in seen)]
 
         planes = [x for x in (self.noisy, self.denoised, self.valid) if x is not None]
         local, *sums = self.tiling.apply(terms, *planes, summed=len(Sensitivity._fields))
@@ -119,8 +116,8 @@ def _by_identity(
     best = subject if is_reference else subject_of(reference.denoiser, subject.noisy, noise)
     best = replace(best, valid=subject.valid)
     local, means = best.survey(noise, IDENTITY_STEP)
-    error = identity_error(means, noise, count, reference.calibration, np.float32(subject.stripes))
-    mse, spread = map(float, error)
+    samples, stripes = np.array([count, subject.stripes], np.float32)
+    mse, spread = map(float, identity_error(means, noise, samples, reference.calibration, stripes))
     method = IDENTITY if found.kind == "white" else f"{IDENTITY} for {found.description}"
     dof, sigma = float(means.dof) * count, found.sigma
     estimate = Estimate(method, mse * sigma**2, 0.0, spread, local, dof, sigma)

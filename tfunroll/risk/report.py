@@ -4,14 +4,15 @@ import math
 from dataclasses import dataclass, field
 
 import numpy as np
+import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import LARGEST
-from tfunroll.types import Array
+from tfunroll.types import Array, Tensor
 
 Z_95 = 1.96
-WIDEST_SPREAD = 2.5 * math.log(10) / 10 / Z_95
-"""That of the error's logarithm, at which the interval reaches 2.5 dB to either side."""
+WIDEST_SPREAD = 2 * math.log(10) / 10 / Z_95
+"""That of the error's logarithm, at which the interval reaches 2 dB to either side."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,6 +77,16 @@ def decibels(peak: float, mse: float) -> float:
     return 10 * math.log10(peak**2 / mse) if mse > 0 else math.inf
 
 
+def combined(shares: Tensor, mses: Tensor, variances: Tensor, spreads: Tensor) -> list[Tensor]:
+    """Over planes with these shares of the samples: the mean squared error, the ends of its
+    interval, and whether it stands out from chance. For arrays and tensors alike."""
+    mse, variance, spread = map(
+        tf.reduce_sum, (shares * mses, shares**2 * variances, shares * mses * spreads)
+    )
+    margin, widening = Z_95 * tf.sqrt(variance), tf.exp(Z_95 * spread / mse)
+    return [mse, tf.nn.relu(mse - margin) / widening, (mse + margin) * widening, mse > margin / 2]
+
+
 def summarise(
     outcomes: list[Estimate | Refusal],
     error_map: Array,
@@ -98,9 +109,9 @@ def summarise(
         [(plane.mse, plane.variance, plane.spread, plane.sigma) for plane in estimates]
     ).T
     dofs = [estimate.dof for estimate in estimates if estimate.dof is not None]
-    mse, dof = float(shares @ mses), sum(dofs) if dofs else None
-    margin = Z_95 * math.sqrt(shares**2 @ variances)
-    if mse <= margin / 2:
+    mse, best, worst, measurable = map(float, combined(shares, mses, variances, spreads))
+    dof = sum(dofs) if dofs else None
+    if not measurable:
         return Risk(rss=rss, dof=dof, reason="the error is too small to measure in so few pixels")
 
     for estimate, plane in zip(estimates, map_planes, strict=True):
@@ -109,9 +120,7 @@ def summarise(
         plane *= level / (estimate.squared_error.mean() or 1)
         plane += rounding
         np.sqrt(plane, out=plane)
-    widening = math.exp(Z_95 * (shares * mses) @ spreads / mse)
-    worst, best = (mse + margin) * widening + rounding, (mse - margin) / widening + rounding
-    mse += rounding
+    mse, best, worst = (error + rounding for error in (mse, best, worst))
     return Risk(
         rmse=math.sqrt(mse),
         psnr=decibels(peak, mse),

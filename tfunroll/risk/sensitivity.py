@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
+from tfunroll.models.graphs import any_size, per_channel_count
 from tfunroll.noise.pooling import local_mean
-from tfunroll.noise.profile import Profile
+from tfunroll.noise.profile import Profile, unpacked
 from tfunroll.types import Array, Tensor
 
 Derivative = Callable[[Tensor, Tensor, Tensor], Tensor]
@@ -16,7 +17,7 @@ Derivative = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 STEP = 0.05
 """The finite difference, in σ: small for the network, and large beside bfloat16's rounding."""
-PROBED_SAMPLES = 1 << 15
+PROBED_SAMPLES = 1 << 14
 
 
 class Sensitivity(NamedTuple):
@@ -35,6 +36,13 @@ class Sensitivity(NamedTuple):
     """The diagonal of JCJᵀ: the noise that gets through."""
     power: Tensor
     """The diagonal of C."""
+    local: Tensor
+    peaked: Tensor
+    """The posterior variance near each sample, and its square."""
+    imbalance: Tensor
+    """How far what is removed and what remains fall short of the noise nearby, or exceed it."""
+    detail: Tensor
+    """How much the result varies from pixel to pixel, beside the noise nearby."""
     clipped: Tensor
     blank: Tensor
     """1 for the samples that lie on a clipping bound, and for those amid equal ones."""
@@ -43,23 +51,42 @@ class Sensitivity(NamedTuple):
 def sense(
     derivative: Derivative, plane: Tensor, denoised: Tensor, noise: Profile, probes: int = 1
 ) -> Sensitivity:
-    plane, denoised = tf.convert_to_tensor(plane), tf.convert_to_tensor(denoised)
-    draws = []
+    packed, draws = noise.packed(), []
     for seed in range(probes):
-        direction, dual = noise.draw(plane, seed)
-        response = derivative(plane, denoised, direction) / noise.sigma
-        direction /= noise.sigma
-        draws.append(
-            [
-                noise.sigma * dual * response,
-                direction * response,
-                *map(tf.square, (response, direction)),
-            ]
-        )
+        direction, dual = _draw(plane, packed, seed)
+        response = derivative(plane, denoised, direction)
+        draws.append(_products(direction, dual, response, 1 / tf.cast(noise.sigma, "float32")))
     means = [tf.add_n(terms) / probes for terms in zip(*draws, strict=True)]
-    return Sensitivity._make(
-        [tf.square((denoised - plane) / noise.sigma), *means, *noiseless(plane, noise)]
+    return _completed(plane, denoised, packed, *means)
+
+
+@per_channel_count
+def _draw(plane: Tensor, packed: Tensor, seed: Tensor) -> list[Tensor]:
+    draws = unpacked(packed, plane.shape[-1]).draw(plane, seed)
+    return [tf.ensure_shape(each, plane.shape) for each in draws]
+
+
+@any_size
+def _products(direction: Tensor, dual: Tensor, response: Tensor, scale: Tensor) -> list[Tensor]:
+    dof, direction, response = dual * response, scale * direction, scale * response
+    return [dof, direction * response, tf.square(response), tf.square(direction)]
+
+
+@per_channel_count
+def _completed(plane: Tensor, denoised: Tensor, packed: Tensor, *probed: Tensor) -> Sensitivity:
+    noise, (_, covariance, _, power) = unpacked(packed, plane.shape[-1]), probed
+    rss, local = tf.square((denoised - plane) / noise.sigma), tf.nn.relu(smooth(covariance))
+    luma, nearby, balance = (
+        tf.reduce_mean(x, axis=-1, keepdims=True) for x in (denoised, power, rss + covariance)
     )
+    nearby, padded = smooth(nearby) + 1e-6, tf.pad(luma, [(0, 1), (0, 1), (0, 0)], "SYMMETRIC")
+    slopes = sum(tf.square((x - luma) / noise.sigma) for x in (padded[1:, :-1], padded[:-1, 1:]))
+    imbalance, detail = (
+        tf.broadcast_to(tf.math.log1p(x), tf.shape(plane))
+        for x in (tf.square(smooth(balance) / nearby - 1), slopes / nearby)
+    )
+    peaked, flags = tf.square(local), noiseless(plane, noise)
+    return Sensitivity(rss, *probed, local, peaked, imbalance, detail, *flags)
 
 
 def noiseless(plane: Tensor, noise: Profile) -> tuple[Tensor, Tensor]:
@@ -72,6 +99,7 @@ def noiseless(plane: Tensor, noise: Profile) -> tuple[Tensor, Tensor]:
     return tf.cast(clipped, tf.float32), tf.cast(same[0] & same[1] & same[2] & same[3], tf.float32)
 
 
+@any_size
 def smooth(values: Tensor) -> Tensor:
     """About a Gaussian of 4 pixels."""
     return local_mean(tf.cast(values, tf.float32), 4)

@@ -8,6 +8,8 @@ from tfunroll.types import Tensor
 
 NOT_WHITE, WRONG_SIGMA, INCOMPLETE = range(1, 4)
 """Objections. 0 is none."""
+TOLERATED_FLAWS = 0.02
+"""The power, in σ², of stripes and bad pixels that may stay in a result which gets a figure."""
 
 
 def sure_moments(means: Sensitivity, count: Tensor, probes: int) -> tuple[Tensor, Tensor]:

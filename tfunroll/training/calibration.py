@@ -1,6 +1,7 @@
 """Fitting the DOF identity's correction and spread for one model, against ground truth."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import scipy.optimize
@@ -13,7 +14,7 @@ from tfunroll.restore.page_noise import measure_noise
 from tfunroll.restore.pages import Page
 from tfunroll.risk.identity import IDENTITY_STEP, Calibration, features_of, posterior_variance
 from tfunroll.risk.plane import subject_of
-from tfunroll.risk.report import Z_95
+from tfunroll.risk.report import WIDEST_SPREAD, Z_95
 from tfunroll.simulate.pictures import random_picture
 from tfunroll.types import Array
 
@@ -28,46 +29,51 @@ TAILS = 3
 
 def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Array, Array]:
     """For one simulated capture of each plane, its features and log(true error / tr JC)."""
-    features, shortfalls = [], []
-    for number, plane in enumerate(planes):
-        rng = np.random.default_rng([2, number])
-        channels = 3 if plane.shape[-1] == 3 and rng.random() < 0.3 else 1
-        picture = random_picture(np.asarray(to_255(plane), np.uint8), channels, rng, least=40)
-        if np.any(picture.stored != picture.capture.noisy):
-            continue  # A cluster of bad pixels that stays is an error that no probe can see.
-        page = Page.inspect(picture.stored, None, repair=True)
-        # Channels that are restored apart are much alike as cases.
-        for noise in measure_noise([page])[:1]:
-            assert noise.profile
-            part = noise.channels[: len(noise.profile.curve)]
-            subject = subject_of(local_denoiser(network), page.values(part, noise), noise.profile)
-            _, means = subject.survey(noise.profile, IDENTITY_STEP)
-            error = np.mean(np.square(subject.denoised - picture.capture.truth[..., part]))
-            features.append(features_of(means, noise.profile, subject.count))
-            ratio = error / noise.sigma**2 / posterior_variance(means)
-            shortfalls.append(np.log(ratio + 1e-3))
-    usable = np.isfinite(features).all(axis=-1) & np.isfinite(shortfalls)
-    if usable.sum() < FEW_CASES:
-        raise InputError(f"calibration needs {FEW_CASES} usable copies, and has {usable.sum()}")
-    return np.array(features)[usable], np.array(shortfalls)[usable]
+    cases = [
+        case
+        for number, plane in enumerate(planes)
+        if (case := _case(network, plane, np.random.default_rng([2, number]))) is not None
+    ]
+    if len(cases) < FEW_CASES:
+        raise InputError(f"calibration needs {FEW_CASES} usable copies, and has {len(cases)}")
+    return np.array(cases)[:, :-1], np.array(cases)[:, -1]
+
+
+def _case(network: UnrolledNetwork, plane: Array, rng: np.random.Generator) -> Array | None:
+    channels = 3 if plane.shape[-1] == 3 and rng.random() < 0.25 else 1
+    picture = random_picture(np.asarray(to_255(plane), np.uint8), channels, rng, least=40)
+    # Bad pixels are left out: a cluster of them that stays is an error that no probe can see.
+    page = Page.inspect(np.asarray(picture.capture.noisy, np.float32), None, repair=True)
+    # Channels that are restored apart are much alike as cases.
+    noise = next(iter(measure_noise([page])), None)
+    if not noise or not noise.profile or not noise.sigma:
+        return None
+    part = noise.channels[: len(noise.profile.curve)]
+    subject = subject_of(local_denoiser(network), page.values(part, noise), noise.profile)
+    subject = replace(subject, valid=page.valid_in(part))
+    _, means = subject.survey(noise.profile, IDENTITY_STEP)
+    squares = np.square(subject.denoised - picture.capture.truth[..., part])
+    error = np.mean(squares, where=True if subject.valid is None else subject.valid)
+    shortfall = np.log(error / noise.sigma**2 / posterior_variance(means) + 1e-3)
+    case = np.append(features_of(means, noise.profile, np.float32(subject.count)), shortfall)
+    return case if np.isfinite(case).all() else None
 
 
 def fit_calibration(features: Array, shortfalls: Array) -> Calibration:
-    """The spread is scaled by the misses on cases that a fit has not seen.
-
-    The interval holds 90% of the half that is best predicted. The simulator's cases are odder than
-    real pictures, and at 95% hardly any picture would get a figure.
-    """
+    """The spread is widened until the interval holds 95% of the unseen cases that get a figure."""
     folds = np.arange(len(features)) * FOLDS // len(features)
     corrections, spreads = np.zeros((2, len(features)))
     for fold in range(FOLDS):
         seen = folds != fold
         fitted = _ensemble(features[seen], shortfalls[seen])
         corrections[~seen], spreads[~seen] = fitted(features[~seen].astype(np.float32))
-    misses = (np.abs(shortfalls - corrections) / spreads)[spreads <= np.median(spreads)]
+    misses, widening = np.abs(shortfalls - corrections) / spreads, 1.0
+    for _ in range(5):
+        # With few cases there may be none, and then the best tenth stands in.
+        shown = spreads <= max(WIDEST_SPREAD / widening, np.quantile(spreads, 0.1))
+        widening = np.quantile(misses[shown], 0.95) / Z_95
     calibration = _ensemble(features, shortfalls)
-    # The first feature is constant.
-    calibration.log_spread[0] += np.log(max(np.quantile(misses, 0.9), Z_95) / Z_95)
+    calibration.log_spread[0] += np.log(widening)  # The first feature is constant.
     return calibration
 
 

@@ -35,7 +35,7 @@ class Monitor:
         dof = float(np.sum(dofs)) / np.size(noisy)
         predicted = self.phi.forward(iterates[-1])
         rss, variance = float(np.mean((predicted - noisy) ** 2)), float(np.mean(sigma**2))
-        loss = self.objective.validation_loss(np.asarray(losses))
+        loss = float(np.mean(losses))
         scores = {"loss/validation": loss, "risk/rss": rss, "risk/dof": dof}
         if np.all(self.example.get("spectrum", 1) == 1):
             scores["risk/sure"] = rss - variance + 2 * variance * dof

@@ -12,12 +12,16 @@ from skimage.measure import block_reduce
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_float, fingerprint, varying_parts
 from tfunroll.layers.levels import BANDS
+from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.bands import rgb
 from tfunroll.noise.description import Noise
 from tfunroll.noise.estimation import estimate_noise
 from tfunroll.noise.profile import Profile, coloured, variance_of, white_profile
+from tfunroll.noise.refinement import refined
+from tfunroll.noise.removal import local_denoiser
 from tfunroll.noise.survey import KNOTS
+from tfunroll.risk.identity import REFERENCE_MODEL
 from tfunroll.risk.report import with_rounding
 from tfunroll.risk.sensitivity import STEP, noiseless
 from tfunroll.simulate.noise import Normal
@@ -78,14 +82,9 @@ class OwnPictures(Objective):
                 self.noises.append((name, self._measure(plane)))
             return next((at, x) for at, (known, x) in enumerate(self.noises) if known == name)
 
-    def packed(self, noisy: Array, number: int, needed: Array) -> Array:
-        noise = self.noises[number][1]
-        parts = (
-            noisy / noise.sigma,
-            noise.variance(noisy),
-            needed,
-            np.full_like(noisy[..., :1], number),
-        )
+    def packed(self, noisy: Array, number: int, variance: Array, needed: Array) -> Array:
+        sigma = self.noises[number][1].sigma
+        parts = noisy / sigma, variance, needed, np.full_like(noisy[..., :1], number)
         return np.concatenate(parts, axis=-1, dtype=np.float32)
 
     def check(self, found: Noise) -> None:
@@ -111,14 +110,13 @@ class Sure(OwnPictures):
     gradient, which misses how the ReLUs' boundaries move.
     """
 
+    _spectra: dict[int, Array] = field(default_factory=dict)
+    """Those of the probes. The network is told the quicker estimate, as it will be in use."""
+
     def check(self, found: Noise) -> None:
         super().check(found)
         if found.profile and found.profile.verdicts.compression > 0.4:
             raise InputError(f"SURE cannot learn from it, as {COMPRESSED}")
-
-    def validation_loss(self, losses: Array) -> float:
-        """No error is negative. Below zero, training only exploits misjudged noise."""
-        return float(np.mean(losses) if self.sigma else abs(np.mean(losses)))
 
     def prepare(self, plane: Array) -> list[Array]:
         """The loss needs to know where the noise is whole."""
@@ -131,7 +129,11 @@ class Sure(OwnPictures):
                 noisy >= noise.high
             )
             intact = scipy.ndimage.uniform_filter(lacking, (7, 7, 1)) < 0.03
-            planes.append(self.packed(noisy, number, intact))
+            variance, self._spectra[number] = np.ones_like(noisy), noise.spectrum
+            if not self.sigma:  # Training would exploit a level that is a tenth off.
+                reference = local_denoiser(cached_model(REFERENCE_MODEL))
+                variance, self._spectra[number] = refined(reference, noisy, noise)
+            planes.append(self.packed(noisy, number, variance, intact))
         return planes
 
     def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
@@ -139,7 +141,13 @@ class Sure(OwnPictures):
         if validating and ops.mean(example["needed"]) < 0.02:
             raise InputError("the held-out pixels are blank or clipped; name others with --val")
         signs = ops.sign(normal(ops.shape(example["measurement"])))
-        noise = ops.sqrt(example["variance"]) * coloured(signs, example["spectrum"])
+        spectra = tf.numpy_function(
+            lambda numbers: np.array([self._spectra[int(number)] for number in numbers]),
+            [patches[:, 0, 0, -1]],
+            tf.float32,
+        )
+        spectra = tf.ensure_shape(spectra, example["spectrum"].shape)
+        noise = ops.sqrt(example["variance"]) * coloured(signs, spectra)
         return example | {"probe": example["needed"] * rgb(noise)}
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
@@ -168,7 +176,7 @@ class Paired(OwnPictures):
         number, noise = self.noise_of(noisy)
         noisy = as_float(noisy)
         target = _matched(np.asarray(target[..., : noisy.shape[-1]], np.float32), noisy)
-        return [self.packed(noisy, number, target / noise.sigma)]
+        return [self.packed(noisy, number, noise.variance(noisy), target / noise.sigma)]
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         estimate = self.unroll(network, example, example["measurement"], training)[-1]

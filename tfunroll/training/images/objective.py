@@ -43,10 +43,6 @@ class Objective(ABC):
         known = example["sigma"], self.operator(example), example.get("contrast")
         return network.unroll(measurement, *known, training, levels=levels)
 
-    def validation_loss(self, losses: Array) -> float:
-        """What the best weights are chosen by."""
-        return float(np.mean(losses))
-
     @abstractmethod
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         """One loss per patch."""
