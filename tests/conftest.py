@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -13,7 +14,12 @@ from tfunroll import runtime
 
 # Tests compare results to rounding, which needs the same precision on every processor.
 os.environ["TFUNROLL_PRECISION"] = "float32"
+# Two processes share two cores, and idle threads would spin.
+os.environ |= dict.fromkeys(["TF_NUM_INTRAOP_THREADS", "OMP_NUM_THREADS"], "1")
 runtime.start()
+# Tracing makes many objects, and each collection would visit all of TensorFlow's.
+gc.freeze()
+gc.set_threshold(50_000)
 
 import keras  # noqa: E402
 
@@ -23,6 +29,14 @@ from tfunroll.models.unrolled import UnrolledNetwork  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
+
+SLOWEST = "export", "training_distributed", "training", "study_runs", "training_inverse", "study"
+
+
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that the processes finish together."""
+    ranks = {f"test_{name}": rank for rank, name in enumerate(SLOWEST)}
+    items.sort(key=lambda item: ranks.get(item.path.stem, len(ranks)))
 
 
 @pytest.fixture(scope="session")

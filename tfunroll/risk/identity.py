@@ -73,6 +73,7 @@ def features_of(means: Sensitivity, noise: Profile, count: Tensor) -> Tensor:
     """What predicts the shortfall, from a plane's mean terms. Each is near 1 in size."""
     variance, said, log = posterior_variance(means), noise.verdicts, tf.math.log
     spectrum = tf.reduce_sum(log(noise.spectrum) * BAND_SHARES, axis=(1, 2))
+    bias = tf.math.log1p(tf.nn.relu(tf.exp(said.bias) - 0.003) * means.power / variance)
     features = [
         1.0,
         log(variance / means.power) / 1.5 + 1.5,
@@ -90,7 +91,9 @@ def features_of(means: Sensitivity, noise: Profile, count: Tensor) -> Tensor:
         3 * tf.sqrt(means.blank),
         2 * said.compression,
         2 * said.white,
-        tf.math.log1p(tf.nn.relu(tf.exp(said.bias) - 0.003) * means.power / variance),
+        bias,
+        # The bias of clipping is mostly removed, and that of taking magnitudes is not.
+        bias * tf.exp(-100 * means.clipped),
         said.doubt + 2,
         said.misfit / 1.5 + 2,
         tf.reduce_mean(spectrum - log(noise.powers)) / 1.5,

@@ -100,8 +100,7 @@ def detector(scene: Array, rng: Generator) -> Capture:
     offset = rng.choice([0, rng.uniform(-0.01, 0.1)])
     stored = _bytes(gain * capture.noisy + offset)
     clean = np.asarray(gain * scene + offset, np.float32)
-    capture = _bent(Capture(stored, clean, clean), stored)
-    return replace(capture, truth=capture.mean) if rng.random() < 0.5 else capture
+    return _black_level_kept(_bent(Capture(stored, clean, clean), stored))
 
 
 def camera(scene: Array, rng: Generator) -> Capture:
@@ -133,8 +132,7 @@ def camera(scene: Array, rng: Generator) -> Capture:
         return ((values.clip(0, 1) + toe) ** (1 / gamma) - black) / (white - black)
 
     clean, noisy = develop(light), _bytes(develop(light + noise))
-    capture = _bent(Capture(noisy, clean, clean), noisy)
-    return replace(capture, truth=capture.mean) if rng.random() < 0.7 else capture
+    return _black_level_kept(_bent(Capture(noisy, clean, clean), noisy))
 
 
 def magnitude(scene: Array, rng: Generator) -> Capture:
@@ -172,7 +170,12 @@ def _bent(capture: Capture, noisy: Array) -> Capture:
         for values in (clean, noisy - clean.clip(0, 1))
     )
     mean = np.asarray(clean.clip(0, 1) + np.interp(clean, places, biases), np.float32)
-    return replace(capture, noisy=noisy, mean=mean)
+    return replace(capture, noisy=noisy, mean=mean, truth=clean.clip(0, 1))
+
+
+def _black_level_kept(capture: Capture) -> Capture:
+    """An instrument's black is whatever its dark frames average to, clipped noise and all."""
+    return replace(capture, truth=np.where(capture.truth < 0.5, capture.mean, capture.truth))
 
 
 def _bordered(capture: Capture, rng: Generator) -> Capture:

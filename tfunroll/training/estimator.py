@@ -157,7 +157,7 @@ def _loss(reading: Reading, truth: Example) -> Tensor:
     loss += 0.3 * ops.log1p(_absolute(miss) / 0.3)
     # Strong noise that is not there destroys a picture.
     loss += 8 * ops.sqrt(ops.relu(power - 2 * true_power) + 1e-5)
-    loss += 0.1 * (ops.stop_gradient(_absolute(miss)) * ops.exp(-said.doubt) + said.doubt)
+    loss += 0.15 * (ops.stop_gradient(_absolute(miss)) * ops.exp(-said.doubt) + said.doubt)
     for name in ("compression", "white", "unrelated", "hot", "dead"):
         label = truth[name]
         known = ops.cast(label >= 0, "float32")
@@ -165,7 +165,10 @@ def _loss(reading: Reading, truth: Example) -> Tensor:
     unclipped = said.unclipped / 10 + ops.log(power + 1e-20) - ops.log(truth["variance"] + 1e-20)
     loss += 0.3 * truth["white"] * ops.log1p(_absolute(unclipped) / 0.3)
     misfit = ops.stop_gradient(ops.log(misfit[:, 0, 0] + 0.01))
-    return loss + 0.05 * (_absolute(said.bias - truth["bias"]) + _absolute(said.misfit - misfit))
+    # Few pictures have a bias, and to overlook it is the worse fault.
+    overlooked = truth["bias"] - said.bias
+    loss += 0.3 * _absolute(overlooked) + 0.18 * overlooked
+    return loss + 0.1 * _absolute(said.misfit - misfit)
 
 
 def _mismatch(true: Tensor, said: Tensor) -> Tensor:
