@@ -1,5 +1,6 @@
 """Short runs of each kind that can go wrong on several replicas. It is a script for workers too."""
 
+import gc
 import sys
 from pathlib import Path
 
@@ -24,11 +25,11 @@ RUNS = {
 }
 
 
-def train_all(folder, strategy=None):
+def train_all(folder, strategy=None, kinds=RUNS):
     """The weights are stored where a test finds them, whether this process is the chief or not."""
-    for name, options in RUNS.items():
+    for name in kinds:
         model = tfunroll.fit(
-            **options, steps=12, out=folder / name, strategy=strategy, verbose=False
+            **RUNS[name], steps=12, out=folder / name, strategy=strategy, verbose=False
         )
         folder.mkdir(exist_ok=True)
         np.savez(folder / f"{name}.npz", *model.get_weights())
@@ -46,4 +47,5 @@ if __name__ == "__main__":
             cpu, [tf.config.LogicalDeviceConfiguration()] * 2
         )
         strategy = tf.distribute.MirroredStrategy(["CPU:0", "CPU:1"])
-    train_all(Path(sys.argv[1]), strategy)
+    gc.freeze()
+    train_all(Path(sys.argv[1]), strategy, [x for x in sys.argv if x in RUNS] or RUNS)

@@ -116,8 +116,8 @@ def test_tiles_leave_no_seam(boundary, camera, rng):
     scored = INNER if boundary == "circular" else np.s_[:]
     whole, tiled, sharp = whole[scored], tiled[scored], sharp[scored]
     # Its margin also shifts the network's grid, which changes the result a little everywhere.
-    share = 0.7 if boundary == "circular" else 0.3
-    assert np.sqrt(np.mean((whole - tiled) ** 2, axis=0)).max() < share * np.std(whole - sharp)
+    with_tiles, without = (np.sqrt(np.mean((x - sharp) ** 2, axis=0)) for x in (tiled, whole))
+    assert np.max(with_tiles / without) < (1.2 if boundary == "circular" else 1.1)
     assert psnr(tiled, sharp) > psnr(whole, sharp) - 0.05
 
 

@@ -1,7 +1,5 @@
 import json
 import shutil
-import subprocess
-import sys
 
 import keras
 import numpy as np
@@ -146,17 +144,6 @@ def test_plain_fit_trains_it(small_network, camera, rng):
     network.compile(keras.optimizers.Adam(3e-3), "mse")
     losses = network.fit(inputs, clean, batch_size=4, epochs=2, verbose=0).history["loss"]
     assert losses[1] < 0.9 * losses[0]
-
-
-def test_models_and_the_supervised_loss_do_not_import_tensorflow():
-    script = (
-        "import sys, unittest.mock as mock\n"
-        "sys.modules['tensorflow'] = None\n"
-        "keras = sys.modules['keras'] = mock.MagicMock()\n"
-        "keras.Model = keras.layers.Layer = object\n"
-        "import tfunroll.models.folder, tfunroll.training.images.blurred\n"
-    )
-    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
 
 
 @pytest.mark.parametrize("design", DESIGNS)

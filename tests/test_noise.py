@@ -9,8 +9,12 @@ from hypothesis import strategies as st
 
 from tfunroll.layers.levels import BAND_SHARES, BANDS, Levels, filter_variances
 from tfunroll.noise import missing
+from tfunroll.noise.clipping import lost_at_top
 from tfunroll.noise.defects import neighbour_range
+from tfunroll.noise.estimation import estimate_noise
 from tfunroll.noise.profile import coloured, unpacked, white_profile
+from tfunroll.noise.refinement import refined
+from tfunroll.noise.removal import local_denoiser
 from tfunroll.noise.stripes import find_stripes
 from tfunroll.noise.survey import KNOTS
 from tfunroll.restore.rounding import conserving_round
@@ -57,6 +61,26 @@ def test_a_draw_and_its_dual_have_unit_product(rng):
     draw, dual = profile.draw(np.zeros((300, 512, 3), "f"), 0)
     assert np.mean(draw * dual) == pytest.approx(1, rel=0.02)
     assert np.var(draw) == pytest.approx(9 * np.mean(profile.powers), rel=0.1)
+
+
+def test_refined_noise_satisfies_steins_lemma_for_skewed_noise(shipped, rng):
+    shape = np.linspace(2, 6, 256)[:, None, None] * np.ones((1, 256, 1))
+    noise = rng.gamma(shape) - shape
+    noisy = np.float32(shape + noise)
+    profile = estimate_noise(noisy).profile
+    variance, spectrum = refined(local_denoiser(shipped), noisy, profile)
+    variance *= profile.sigma**2 * np.sum(spectrum * BAND_SHARES)
+    # A gamma distribution's Stein kernel is the sample itself.
+    assert np.corrcoef(variance.ravel(), noisy.ravel())[0, 1] > 0.85
+    for function, slope in (noise, 1), (noise.clip(0), noise > 0):
+        assert np.mean(variance * slope) == pytest.approx(np.mean(noise * function), rel=0.05)
+
+
+@pytest.mark.parametrize("depth", [0, 0.5, 1, 3])
+def test_the_light_lost_to_clipping_matches_a_simulation(depth, rng):
+    clipped = np.minimum(rng.normal(-4 * depth, 4, 10**6), 0)
+    lost = lost_at_top(*np.float32([clipped.mean(), clipped.std(), 0]))
+    assert clipped.mean() + lost == pytest.approx(-4 * depth, abs=0.08)
 
 
 def test_neighbours_match_a_footprint_filter(rng):

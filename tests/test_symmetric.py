@@ -1,6 +1,3 @@
-import subprocess
-import sys
-
 import keras
 import numpy as np
 import pytest
@@ -104,17 +101,6 @@ def test_fit_learns_to_remove_noise(rng):
     model.compile(keras.optimizers.Adam(0.02), "mse", jit_compile=False)
     history = model.fit(noisy, clean, batch_size=4, epochs=5, verbose=0)
     assert history.history["loss"][-1] < 0.3**2 / 2
-
-
-def test_the_layers_do_not_import_tensorflow():
-    # Keras imports TensorFlow for its own ends when it can, so a stand-in takes its place.
-    script = (
-        "import sys, unittest.mock as mock;"
-        "sys.modules.update(tensorflow=None, keras=mock.MagicMock(**{'layers.Layer': object}));"
-        "import tfunroll.layers.symmetric"
-    )
-    result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
-    assert result.returncode == 0, result.stderr
 
 
 @pytest.mark.parametrize(

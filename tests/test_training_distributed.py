@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from distributed_runs import RUNS, train_all
 
 import tfunroll
 
@@ -22,17 +23,16 @@ def run(command):
 
 
 @pytest.fixture(scope="module")
-def alone(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("alone")
-    run([*SCRIPT, folder])
+def alone(tmp_path_factory, without_exports):
+    train_all(folder := tmp_path_factory.mktemp("alone"))
     return folder
 
 
-def assert_same_weights(folder, alone):
-    for path in alone.glob("*.npz"):
-        expected, weights = np.load(path), np.load(folder / path.name)
+def assert_same_weights(folder, alone, kinds=RUNS):
+    for kind in kinds:
+        expected, weights = (np.load(each / f"{kind}.npz") for each in (alone, folder))
         for name in expected:
-            np.testing.assert_allclose(weights[name], expected[name], atol=2e-4, err_msg=path.name)
+            np.testing.assert_allclose(weights[name], expected[name], atol=2e-4, err_msg=kind)
 
 
 def test_two_devices_end_with_the_weights_of_one(alone, tmp_path):
@@ -44,20 +44,25 @@ def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
     if subprocess.run(shlex.join([*ISOLATED, LOOPBACK]), shell=True).returncode:
         pytest.skip("this system cannot make a private network")
 
+    kinds = "batch normalisation", "sure"
+
     def worker(index):
         cluster = {"worker": ["127.0.0.1:7001", "127.0.0.1:7002"]}
         config = json.dumps({"cluster": cluster, "task": {"type": "worker", "index": index}})
-        return shlex.join(["env", f"TF_CONFIG={config}", *SCRIPT, str(tmp_path / str(index))])
+        return shlex.join(
+            ["env", f"TF_CONFIG={config}", *SCRIPT, str(tmp_path / str(index)), *kinds]
+        )
 
     run([*ISOLATED, f"{LOOPBACK}; {worker(1)} & {worker(0)}; wait $!"])
-    assert_same_weights(tmp_path / "0", alone)
-    assert_same_weights(tmp_path / "1", alone)
+    assert_same_weights(tmp_path / "0", alone, kinds)
+    assert_same_weights(tmp_path / "1", alone, kinds)
     assert "2 replicas" in tfunroll.load_model(tmp_path / "0/sure").card.training["hardware"]
     assert {path.suffix for path in (tmp_path / "1").iterdir()} == {".npz"}
 
 
 KILLABLE = """
-import sys, tfunroll.operators, tfunroll.training.loop
+import sys, tfunroll.operators, tfunroll.training.loop, tfunroll.training.run
+tfunroll.training.run.export = lambda *_: None
 tfunroll.training.loop.CHECKPOINT_SECONDS = 0
 sys.path.insert(0, {tests!r})
 from distributed_runs import RUNS

@@ -81,7 +81,9 @@ def _typical(steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     plain = tf.reduce_mean(_quantile(energy, 0.3), axis=1, keepdims=True)
     weights, half = tf.square(1 / (energy / (plain + 1e-12) + 0.3)), tf.shape(steps)[-1] // 2
     whole, left, right = (
-        tf.math.divide_no_nan(*(tf.reduce_sum(x[part], -1) for x in (weights * deviations, weights)))
+        tf.math.divide_no_nan(
+            *(tf.reduce_sum(x[part], -1) for x in (weights * deviations, weights))
+        )
         for part in (np.s_[...], np.s_[..., :half], np.s_[..., half:])
     )
     return median[..., 0] + whole, (left - right) / 2, spread[..., 0]

@@ -86,7 +86,7 @@ def _completed(plane: Tensor, denoised: Tensor, packed: Tensor, *probed: Tensor)
         for x in (tf.square(smooth(balance) / nearby - 1), slopes / nearby)
     )
     peaked, flags = tf.square(local), noiseless(plane, noise)
-    return Sensitivity(rss, *probed, local, peaked, imbalance, detail, *flags)
+    return Sensitivity._make([rss, *probed, local, peaked, imbalance, detail, *flags])
 
 
 def noiseless(plane: Tensor, noise: Profile) -> tuple[Tensor, Tensor]:
