@@ -105,6 +105,8 @@ def _profile(
     curve **= 1 - tf.maximum(white * unclipped, flat_curve)
     clipped_away = tf.exp(white * said.unclipped / 10)
     varies = tf.cast(tf.reduce_max(blocks) > tf.reduce_min(blocks), tf.float32)
-    sigma = varies * span * tf.sqrt(power * clipped_away)
+    # To take detail for noise does harm, and to leave faint noise does none.
+    caution = tf.exp(-1.1 * tf.nn.relu(tf.exp(said.doubt) - 0.1))
+    sigma = varies * caution * span * tf.sqrt(power * clipped_away)
     spectrum /= clipped_away ** ((1 - unclipped) * (1 - flat_curve))
     return Profile(sigma, darkest, span, curve, spectrum, low, high, said)
