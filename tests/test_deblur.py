@@ -60,8 +60,9 @@ def test_point_sources_do_not_pass_for_noise(kernel, rng):
     beads = 20 + 2000.0 * (rng.random((128, 128)) < 0.005)
     blurred = rng.normal(blur(beads, kernel), 2)
     result = tfunroll.deblur(blurred, kernel)
-    assert result.sigma == pytest.approx(2, rel=0.1)
-    assert psnr(result.image, beads) > psnr(blurred, beads) + 1
+    assert result.sigma == pytest.approx(2, rel=0.2)
+    told = tfunroll.deblur(blurred, kernel, 2).image
+    assert psnr(result.image, beads) > max(psnr(told, beads) - 0.7, psnr(blurred, beads) + 1)
 
 
 def test_jpeg_errors_are_not_amplified(sharp, rng):

@@ -80,7 +80,7 @@ def test_refined_noise_satisfies_steins_lemma_for_skewed_noise(shipped, rng):
 def test_the_light_lost_to_clipping_matches_a_simulation(depth, rng):
     clipped = np.minimum(rng.normal(-4 * depth, 4, 10**6), 0)
     lost = lost_at_top(*np.float32([clipped.mean(), clipped.std(), 0]))
-    assert clipped.mean() + lost == pytest.approx(-4 * depth, abs=0.08)
+    assert clipped.mean() + float(lost) == pytest.approx(-4 * depth, abs=0.08)
 
 
 def test_neighbours_match_a_footprint_filter(rng):

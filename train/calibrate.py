@@ -15,8 +15,6 @@ from tfunroll.cli.conventions import Command
 @click.option("--copies", type=click.IntRange(1), default=30, show_default=True, help="Of each.")
 def main(model: str, data: str, images: int, copies: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
-    from tqdm import tqdm
-
     from tfunroll.io.planes import list_sources, read_planes, short_name
     from tfunroll.models.card import write_card
 
@@ -27,7 +25,7 @@ def main(model: str, data: str, images: int, copies: int) -> None:
 
     from tfunroll.training.calibration import fit_calibration, measure_cases
 
-    planes = (x for source in tqdm(sources, disable=None) for x in read_planes(source)[:1] * copies)
+    planes = [x for source in sources for x in read_planes(source)[:1] * copies]
     features, shortfalls = measure_cases(network, planes)
     calibration = fit_calibration(features, shortfalls).entries()
     calibration |= {"data": short_name(data), "cases": len(features)}

@@ -95,9 +95,11 @@ def _remove(
             deviation = profile.sigma * tf.sqrt(wide * tf.reduce_mean(profile.powers))
             lift = (1 - said.compression) * lost_at_top(denoised, deviation, high)
             shift = lift + tf.clip_by_value(2.5 * said.white - 0.5, 0, 1) * (shift - lift)
-        # The bounds come from a sample of the picture, which may have missed its extremes.
+        # The bounds come from a sample of the picture, which may have missed its extremes. A probe
+        # oversteps them too, but by less than the noise.
+        slack = profile.sigma * tf.sqrt(tf.reduce_max(profile.curve))
         within = tf.clip_by_value(denoised + shift, low, high)
-        return tf.where((plane >= low) & (plane <= high), within, denoised)
+        return tf.where((plane >= low - slack) & (plane <= high + slack), within, denoised)
 
     return tf.cond((low > -LARGEST) | (high < LARGEST), unbiased, lambda: denoised)
 

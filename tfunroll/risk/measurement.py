@@ -18,8 +18,6 @@ from tfunroll.risk.sensitivity import finite_difference, noiseless, probes_for
 from tfunroll.types import Array
 
 NO_PSNR = "the measurement says nothing of the detail that it lost, so only its own error is given"
-IN_SIGHT = 0.15
-"""Noise that is plain to see is measured to within this share."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +46,7 @@ def assess_measurement(
     count = int(np.count_nonzero((measured != 0) | (predicted != 0))) or 1
     rss = squared_distance(predicted, measured)
     unchecked = sigma is not None and math.isinf(found.tolerance)
-    if sigma == 0 and (found.tolerance > IN_SIGHT or not found.sigma):
+    if sigma == 0 and (unchecked or found.doubt):
         return MeasurementError(count, rss, "the residual, as σ is 0", rss)
     if not unchecked:
         if found.doubt:

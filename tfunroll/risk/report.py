@@ -11,8 +11,8 @@ from tfunroll.io.planes import LARGEST
 from tfunroll.types import Array, Tensor
 
 Z_95 = 1.96
-WIDEST_SPREAD = 2 * math.log(10) / 10 / Z_95
-"""That of the error's logarithm, at which the interval reaches 2 dB to either side."""
+WIDEST_SPREAD = 4 * math.log(10) / 10 / Z_95
+"""That of the error's logarithm, at which the interval reaches 4 dB to either side."""
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,13 @@
 """Fitting the DOF identity's correction and spread for one model, against ground truth."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy.optimize
+from tqdm import tqdm
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import to_255
@@ -15,6 +18,7 @@ from tfunroll.restore.pages import Page
 from tfunroll.risk.identity import IDENTITY_STEP, Calibration, features_of, posterior_variance
 from tfunroll.risk.plane import subject_of
 from tfunroll.risk.report import WIDEST_SPREAD, Z_95
+from tfunroll.runtime import THREADS
 from tfunroll.simulate.pictures import random_picture
 from tfunroll.types import Array
 
@@ -23,17 +27,19 @@ CASES_PER_UNIT = 150
 """Of the hidden layer, so that few cases get a simple law."""
 FOLDS = 4
 MEMBERS = 4
-TAILS = 3
+TAILS = 5
 """The degrees of freedom of Student's t. A few pictures stray far."""
 
 
-def measure_cases(network: UnrolledNetwork, planes: Iterable[Array]) -> tuple[Array, Array]:
+def measure_cases(network: UnrolledNetwork, planes: Sequence[Array]) -> tuple[Array, Array]:
     """For one simulated capture of each plane, its features and log(true error / tr JC)."""
-    cases = [
-        case
-        for number, plane in enumerate(planes)
-        if (case := _case(network, plane, np.random.default_rng([2, number]))) is not None
-    ]
+    rngs = (np.random.default_rng([2, number]) for number in range(len(planes)))
+    pool = ThreadPoolExecutor(THREADS)
+    try:
+        outcomes = pool.map(partial(_case, network), planes, rngs)
+        cases = [x for x in tqdm(outcomes, total=len(planes), disable=None) if x is not None]
+    finally:
+        pool.shutdown(cancel_futures=True)  # Or Ctrl-C would wait for them all.
     if len(cases) < FEW_CASES:
         raise InputError(f"calibration needs {FEW_CASES} usable copies, and has {len(cases)}")
     return np.array(cases)[:, :-1], np.array(cases)[:, -1]
@@ -104,7 +110,7 @@ def _fit(features: Array, shortfalls: Array, seed: int) -> tuple[Array, Array]:
         inner = features.T @ (slopes @ outputs[inputs:].T * (1 - active**2))
         value = np.sum((TAILS + 1) / 2 * np.log1p(miss**2 / TAILS) + log_scale)
         gradient = np.concatenate([inner.ravel(), (both.T @ slopes).ravel()])
-        return value + 2 * weights @ weights, gradient + 4 * weights
+        return value + 4 * weights @ weights, gradient + 8 * weights
 
     start = np.random.default_rng(seed).normal(0, 0.1, inputs * units + 2 * (inputs + units))
     best = scipy.optimize.minimize(
