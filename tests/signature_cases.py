@@ -87,14 +87,16 @@ def inverting():
         yield Case("deblur", "serving_default", inputs | {"kernel": kernel}, expected)
         described = {"sigma": result.sigma, "kernel": kernel / kernel.sum()}
         yield Case("deblur", "client", tile | described, expected)
-        for name in ["serving_default", "x2", "x3", "x4", "x2_box", "x3_box", "x4_box"]:
-            factor, box = int(name[1]) if name[0] == "x" else 2, "box" in name
-            result = tfunroll.upscale(
-                image, factor, sigma=given, downsampling="box" if box else "bicubic"
-            )
-            yield Case("upscale", name, inputs, {"image": result.image})
-        described = {"sigma": result.sigma, "factor": 4, "box": 1}
+        result = tfunroll.upscale(image, 2, sigma=given)
+        yield Case("upscale", "serving_default", inputs, {"image": result.image})
+        described = {"sigma": result.sigma, "factor": 2, "box": 0}
         yield Case("upscale", "client", tile | described, {"image": result.image})
+    # These differ from the default in two constants, and colour would double their start-up.
+    for name in ["x2", "x3", "x4", "x2_box", "x3_box", "x4_box"]:
+        for image in picture((30, 21, 1), 3), picture((9, 9, 1), 3):
+            method = "box" if "box" in name else "bicubic"
+            result = tfunroll.upscale(image, int(name[1]), sigma=3, downsampling=method)
+            yield Case("upscale", name, {"image": image, "sigma": 3}, {"image": result.image})
 
 
 def files():

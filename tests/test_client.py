@@ -1,6 +1,7 @@
 """Against a loopback double, and against a real tensorflow_model_server if one is on the PATH."""
 
 import contextlib
+import itertools
 import json
 import shutil
 import socket
@@ -14,7 +15,7 @@ import soundfile
 from click.testing import CliRunner
 from PIL import Image
 from serving_double import Code, Double
-from signature_cases import all_cases, batch_of, check, denoising, picture, refusals
+from signature_cases import Case, all_cases, batch_of, check, denoising, picture, refusals
 
 import tfunroll
 from tfunroll.cli import main
@@ -24,6 +25,7 @@ from tfunroll.simulate.phantoms import phantom
 from tfunroll.simulate.scanner import random_coils
 
 SCHEMES = ["http", "grpc"]
+TINY = Case("denoise", "risk", {"image": np.ones((4, 4, 1)), "sigma": -1}, {"rmse": np.nan})
 
 
 @pytest.fixture(scope="module")
@@ -66,7 +68,9 @@ def urls(request):
 def test_signatures_and_refusals_come_through(scheme, urls, request):
     real = request.node.callspec.params["urls"] == "real"
     # The C++ loader has run all of them, so the double need only show each kind of value.
-    for case in all_cases() if real else [*denoising(), *refusals()]:
+    for case in all_cases() if real else [*itertools.islice(denoising(), 2), *refusals(), TINY]:
+        if scheme == "http" and np.isnan(case.inputs.get("image", 0)).any():
+            case = case._replace(expected="NaN")
         try:
             answer = tfunroll.connect(urls[scheme], case.model).predict(
                 case.signature, **batch_of(case, 1)

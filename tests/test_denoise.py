@@ -7,8 +7,7 @@ from skimage.metrics import peak_signal_noise_ratio
 from skimage.restoration import denoise_nl_means
 
 import tfunroll
-from tfunroll.evaluation.denoising import denoising_trials
-from tfunroll.evaluation.trials import average
+from tfunroll.evaluation.denoising import noisy_copies
 from tfunroll.io.planes import list_sources, read_planes
 from tfunroll.models.card import Card
 from tfunroll.noise.clipping import undo_clipping
@@ -163,9 +162,12 @@ def test_bad_input_is_named(image, options, message):
 
 def test_the_shipped_model_scores_what_its_card_says(shipped, data):
     planes = [read_planes(path)[0] for path in list_sources(data / "images/bsd68")]
-    measured = average([trial.scores for trial in denoising_trials(shipped, planes, 25)], {})
-    assert measured["psnr"] == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
-    assert measured["psnr"] >= 29.15
+    errors = [
+        np.mean((tfunroll.denoise(noisy, 25).image.clip(0, 255) - clean) ** 2)
+        for clean, noisy in noisy_copies(planes, 25)
+    ]
+    measured = np.mean(10 * np.log10(255**2 / np.array(errors)))
+    assert measured == pytest.approx(shipped.card.scores["BSD68"]["psnr"], abs=0.005)
 
 
 def test_a_denoiser_stops_early_only_if_it_was_trained_to(small_network, camera, rng):

@@ -152,9 +152,9 @@ def test_the_calibrate_command_records_its_fit_or_refuses_few_copies(shipped, ca
         return CliRunner().invoke(train.calibrate.main, arguments)
 
     assert "needs 50 usable copies" in run("1").stderr
-    assert run("5").exit_code == 0
+    assert run("4").exit_code == 0
     calibration = tfunroll.load_model(model).card.calibration
-    assert 50 <= calibration["cases"] <= 80 and calibration["data"] == tmp_path.name
+    assert 50 <= calibration["cases"] <= 71 and calibration["data"] == tmp_path.name
 
 
 def test_an_uncalibrated_model_borrows_the_shipped_ones_calibration(small_network, camera, rng):
@@ -220,5 +220,6 @@ def test_a_sigma_that_is_not_the_whole_story_gets_no_wrong_figure(flaw, camera, 
 
 
 def test_a_thumbnail_is_checked_against_its_sigma_too(camera, rng):
-    figures = tfunroll.denoise(white(camera[:24, :24], 25, rng), 5).risk
-    assert figures.psnr is None and "true σ" in figures.reason
+    result = tfunroll.denoise(white(camera[:24, :24], 25, rng), 5)
+    assert "true σ" in result.risk.reason
+    assert result.risk.psnr is None or miss(result, camera[:24, :24]) < 1

@@ -106,7 +106,8 @@ def _profile(
     clipped_away = tf.exp(white * said.unclipped / 10)
     varies = tf.cast(tf.reduce_max(blocks) > tf.reduce_min(blocks), tf.float32)
     # To take detail for noise does harm, and to leave faint noise does none.
-    caution = tf.exp(-1.1 * tf.nn.relu(tf.exp(said.doubt) - 0.1))
+    doubt = tf.exp(said.doubt)
+    caution = tf.exp(-1.1 * tf.nn.relu(doubt - 0.1) - 1.2 * tf.nn.relu(doubt - 0.3))
     sigma = varies * caution * span * tf.sqrt(power * clipped_away)
     spectrum /= clipped_away ** ((1 - unclipped) * (1 - flat_curve))
     return Profile(sigma, darkest, span, curve, spectrum, low, high, said)

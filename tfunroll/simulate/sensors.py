@@ -63,14 +63,18 @@ def additive(
         noise = _coloured(noise, rng)
     if scene.shape[-1] == 3 and rng.random() < 0.2:
         noise = noise * np.asarray(rng.lognormal(0, 0.5, 3), np.float32)
-    if rng.random() < 0.08:  # As after correcting a lens's vignetting, or in a mosaic of exposures
-        field = scenes.shading(scene, rng)
-        field = field if rng.random() < 0.5 else field > np.quantile(field, rng.uniform(0.2, 0.9))
-        noise = noise * np.asarray(log_uniform(rng, 0.3, 3) ** field, np.float32)
+    noise = uneven(noise, rng) if rng.random() < 0.08 else noise
     capture = Capture(scene + noise, scene, scene, sigma if noise is white else None)
     if rng.random() < 0.5 if clipped is None else clipped:
         return _bent(capture, _bytes(capture.noisy))
     return capture
+
+
+def uneven(noise: Array, rng: Generator) -> Array:
+    """As after correcting a lens's vignetting, or in a mosaic of exposures."""
+    field = scenes.shading(noise, rng)
+    field = field if rng.random() < 0.5 else field > np.quantile(field, rng.uniform(0.2, 0.9))
+    return noise * np.asarray(log_uniform(rng, 0.3, 3) ** field, np.float32)
 
 
 def detector(scene: Array, rng: Generator) -> Capture:

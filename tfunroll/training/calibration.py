@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import scipy.optimize
@@ -20,9 +19,12 @@ from tfunroll.risk.plane import subject_of
 from tfunroll.risk.report import WIDEST_SPREAD, Z_95
 from tfunroll.runtime import THREADS
 from tfunroll.simulate.pictures import random_picture
+from tfunroll.simulate.sensors import uneven
 from tfunroll.types import Array
 
 FEW_CASES = 50
+UNEVEN_EVERY = 10
+"""The noise model cannot describe noise that varies by place, so extra cases teach its signs."""
 CASES_PER_UNIT = 150
 """Of the hidden layer, so that few cases get a simple law."""
 FOLDS = 4
@@ -32,12 +34,16 @@ TAILS = 5
 
 
 def measure_cases(network: UnrolledNetwork, planes: Sequence[Array]) -> tuple[Array, Array]:
-    """For one simulated capture of each plane, its features and log(true error / tr JC)."""
-    rngs = (np.random.default_rng([2, number]) for number in range(len(planes)))
+    """For simulated captures of the planes, their features and log(true error / tr JC)."""
+    jobs = [
+        (plane, np.random.default_rng([2 + extra, number]), bool(extra))
+        for number, plane in enumerate(planes)
+        for extra in range(2 if number % UNEVEN_EVERY == 0 else 1)
+    ]
     pool = ThreadPoolExecutor(THREADS)
     try:
-        outcomes = pool.map(partial(_case, network), planes, rngs)
-        cases = [x for x in tqdm(outcomes, total=len(planes), disable=None) if x is not None]
+        outcomes = pool.map(lambda job: _case(network, *job), jobs)
+        cases = [x for x in tqdm(outcomes, total=len(jobs), disable=None) if x is not None]
     finally:
         pool.shutdown(cancel_futures=True)  # Or Ctrl-C would wait for them all.
     if len(cases) < FEW_CASES:
@@ -45,11 +51,15 @@ def measure_cases(network: UnrolledNetwork, planes: Sequence[Array]) -> tuple[Ar
     return np.array(cases)[:, :-1], np.array(cases)[:, -1]
 
 
-def _case(network: UnrolledNetwork, plane: Array, rng: np.random.Generator) -> Array | None:
+def _case(
+    network: UnrolledNetwork, plane: Array, rng: np.random.Generator, by_place: bool
+) -> Array | None:
     channels = 3 if plane.shape[-1] == 3 and rng.random() < 0.25 else 1
     picture = random_picture(np.asarray(to_255(plane), np.uint8), channels, rng, least=40)
     # Bad pixels are left out: a cluster of them that stays is an error that no probe can see.
-    page = Page.inspect(np.asarray(picture.capture.noisy, np.float32), None, repair=True)
+    noisy, mean = picture.capture.noisy, picture.capture.mean
+    noisy = mean + uneven(noisy - mean, rng) if by_place else noisy
+    page = Page.inspect(np.asarray(noisy, np.float32), None, repair=True)
     # Channels that are restored apart are much alike as cases.
     noise = next(iter(measure_noise([page])), None)
     if not noise or not noise.profile or not noise.sigma:
