@@ -12,7 +12,7 @@ from tfunroll.cli.conventions import Command
 @click.argument("model")
 @click.option("--data", metavar="DIR", required=True, help="Clean images that it never saw.")
 @click.option("--images", type=click.IntRange(1), default=50, show_default=True, help="At most.")
-@click.option("--copies", type=click.IntRange(1), default=30, show_default=True, help="Of each.")
+@click.option("--copies", type=click.IntRange(1), default=200, show_default=True, help="Of each.")
 def main(model: str, data: str, images: int, copies: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
     from tfunroll.io.planes import list_sources, read_planes, short_name
