@@ -9,14 +9,14 @@ import click
 
 import tfunroll
 from benchmarks.common import data_argument
-from tfunroll.evaluation.protocols import PROTOCOLS
 from tfunroll.evaluation.speech import Decode, score
 from tfunroll.evaluation.speech_baselines import Lmmse, WeightedGabor
 from tfunroll.layers.precision import forced_precision
+from tfunroll.task import task_named
 from tfunroll.training.speech.corpus import SpeechCorpus
 from tfunroll.types import Array
 
-SIGMA = PROTOCOLS["speech"]["sigma"]
+SIGMA = task_named("speech").protocol["sigma"]
 
 
 def measure(decode: Decode, frames: Array, matrix: Array, repeats: int) -> tuple[float, float]:

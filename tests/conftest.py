@@ -84,7 +84,7 @@ def exports(tmp_path_factory, worker_id):
 def without_exports():
     """For tests of training alone: exporting takes longer than their runs."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("tfunroll.training.run.export", lambda *_: None)
+        patch.setattr("tfunroll.training.tensorflow_run.export", lambda *_: None)
         yield
 
 

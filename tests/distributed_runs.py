@@ -8,6 +8,7 @@ import numpy as np
 import skimage.data
 
 import tfunroll
+from tfunroll import runtime
 
 CLEAN = list(skimage.data.camera()[100:340, 150:310].reshape(12, 40, 80))
 NOISY = list(np.random.default_rng(0).normal(np.ones((2, 128, 128)) * np.arange(128), 20))
@@ -37,8 +38,12 @@ def train_all(folder, strategy=None, kinds=RUNS):
 
 if __name__ == "__main__":
     # Exports take longer than these runs, and have nothing to do with replicas.
-    tfunroll.fit.__globals__["export"] = lambda *_: None
+    runtime.start()
     import tensorflow as tf
+
+    from tfunroll.training import tensorflow_run
+
+    tensorflow_run.export = lambda *_: None
 
     strategy = None
     if "--two-devices" in sys.argv:

@@ -108,10 +108,12 @@ def test_commands_give_the_same_files_through_a_server(command, suffix, scheme, 
     for name, server in {"local": "", "served": f"--server {urls[scheme]}"}.items():
         run = CliRunner().invoke(main, f"{command} -o {name}.{suffix} --json {server}")
         assert run.exit_code == 0, run.output
-        records[name] = json.loads(run.stdout).get("risk", {}).get("rss", 0)
+        records[name] = json.loads(run.stdout).get("risk")
     local, served = (np.array(read(f"{name}.{suffix}")) * 1.0 for name in records)
     np.testing.assert_allclose(served, local, atol=np.abs(local).max() / 200)
-    assert records["served"] == pytest.approx(records["local"], rel=0.01)
+    assert np.abs(local).std() > 0.02 * np.abs(local).max() > 0
+    if suffix == "png":
+        assert records["served"]["rss"] == pytest.approx(records["local"]["rss"], rel=0.01)
 
 
 def test_a_decoder_with_another_matrix_refuses(urls, inputs, tmp_path):

@@ -49,7 +49,11 @@ def test_every_signature_runs_in_the_cpp_loader_and_gives_pythons_result(exports
         check(case, answer)
     assert [answer for answer in answers[len(cases) :] if isinstance(answer, str)] == []
     tested = collections.Counter(case[:2] for case in cases if isinstance(case.expected, dict))
-    assert set(tested) == {request[:2] for request in warm_ups} and min(tested.values()) >= 2
+    offered = {
+        (x, name) for x in shipped_folders() for name in signature_definitions(exports / x / "1")
+    }
+    assert set(tested) == offered and min(tested.values()) >= 2
+    assert len(warm_ups) == len(shipped_folders())
 
 
 def test_exports_are_float32_with_free_sizes_and_no_xla(exports):

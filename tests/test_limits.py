@@ -9,9 +9,9 @@ from symmetric_units import dense
 
 from tfunroll.errors import InputError
 from tfunroll.layers.symmetric import SymmetricConv2D
-from tfunroll.risk.gram import activation_masks
-from tfunroll.risk.limits import best_linear_dof, exact_jacobian, limiting_jacobian, linear_limit
-from tfunroll.risk.unit_norm import unit_norm_jacobian, unit_norm_rss
+from tfunroll.theory.gram import activation_masks
+from tfunroll.theory.limits import best_linear_dof, exact_jacobian, limiting_jacobian, linear_limit
+from tfunroll.theory.unit_norm import unit_norm_jacobian, unit_norm_rss
 
 seeds = st.integers(0, 2**32 - 1)
 

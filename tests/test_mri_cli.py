@@ -16,8 +16,8 @@ from tfunroll.cli import main
 from tfunroll.io.mri import open_scan, to_images, to_kspace
 from tfunroll.models.card import Card
 from tfunroll.models.folder import save_model
-from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.task import task_named
 
 Y, X = np.mgrid[-1:1:50j, -1:1:50j]
 IMAGE = skimage.data.shepp_logan_phantom()[::8, ::8] * np.exp(0.5j * X)
@@ -36,7 +36,9 @@ def model(tmp_path_factory):
     """Small and untrained: these tests are about files."""
     keras.utils.set_random_seed(0)
     folder = tmp_path_factory.mktemp("mri")
-    network = UnrolledNetwork(replace(ARCHITECTURES["mri"]["fast"], width=4, iterations=1))
+    network = UnrolledNetwork(
+        replace(task_named("mri").architectures["fast"], width=4, iterations=1)
+    )
     save_model(network, Card("mri", {}, {}, {}), folder)
     return str(folder)
 

@@ -19,8 +19,8 @@ from tfunroll.layers.filter_bank import FilterBank, mirror
 from tfunroll.layers.precision import forced_precision
 from tfunroll.models.card import Card
 from tfunroll.models.folder import save_model
-from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.task import task_named
 
 DESIGNS = [{}, {"sharing": "changing", "colour": False}, {"prox": "residual", "colour": False}]
 
@@ -100,7 +100,7 @@ def test_nothing_beyond_the_radius_is_seen(small_network, rng):
 
 
 def test_the_papers_network_has_the_papers_weights():
-    network = UnrolledNetwork(ARCHITECTURES["denoise"]["paper"])
+    network = UnrolledNetwork(task_named("denoise").architectures["paper"])
     lift, stage, project, alphas = 9 * 128 + 128, 9 * 128 * 128 + 2 * 128, 128 + 1, 4
     trainable = sum(np.size(weight) for weight in network.trainable_weights)
     assert trainable == lift + 4 * stage + project + alphas

@@ -28,7 +28,7 @@ def pipeline(images, objective=None, **recipe):
 
 
 def take(stream, count, first=0, key="clean"):
-    return [batch[key].numpy() for batch in stream.dataset(first).take(count)]
+    return [stream.batch(step)[key] for step in range(first, first + count)]
 
 
 def flat_images(count):
@@ -48,7 +48,7 @@ def test_any_step_is_reached_without_replay(rng):
 
 def test_noise_is_fresh_unclipped_and_of_the_stated_level():
     first, second = (
-        b["measurement"] - b["clean"] for b in pipeline(flat_images(9)).dataset().take(2)
+        b["measurement"] - b["clean"] for b in map(pipeline(flat_images(9)).batch, (0, 1))
     )
     assert np.std(first) == pytest.approx(25, rel=0.1) and np.min(first) < -40
     assert abs(np.corrcoef(np.ravel(first), np.ravel(second))[0, 1]) < 0.15
@@ -100,7 +100,7 @@ def test_the_sure_loss_and_its_gradient_match_the_true_errors(blur, rng):
     noise = scipy.ndimage.gaussian_filter(rng.standard_normal(clean.shape, np.float32), blur)
     objective, network = Sure(None if blur else 1), SoftThreshold()
     (plane,) = objective.prepare(clean + noise)
-    example = objective.example(tf.constant(plane[None]), lambda x: rng.standard_normal(x, "f4"))
+    example = tf.nest.map_structure(tf.constant, objective.example(plane[None], rng))
     with tf.GradientTape(persistent=True) as tape:
         estimated = objective.loss(network, example, training=True)[0]
         errors = network.unroll(example["measurement"])[0] - clean / objective.noises[0][1].sigma

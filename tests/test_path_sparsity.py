@@ -11,9 +11,9 @@ from symmetric_units import dense
 
 from tfunroll.errors import InputError
 from tfunroll.layers.symmetric import SymmetricConv2D
-from tfunroll.risk.gram import analysis_matrix, incoherence, squared_row_norms
-from tfunroll.risk.limits import exact_jacobian
-from tfunroll.risk.path_sparsity import dof_surrogate
+from tfunroll.theory.gram import analysis_matrix, incoherence, squared_row_norms
+from tfunroll.theory.limits import exact_jacobian
+from tfunroll.theory.path_sparsity import dof_surrogate
 
 seeds = st.integers(0, 2**32 - 1)
 

@@ -37,6 +37,12 @@ def ripples():
     return ((7 * rows + 3 * columns * (channels + 1)) % 200).astype(np.uint8)
 
 
+def test_the_theory_is_found_where_the_first_release_had_it():
+    from tfunroll.risk.limits import exact_jacobian
+
+    assert exact_jacobian is tfunroll.risk.exact_jacobian is tfunroll.risk.limits.exact_jacobian
+
+
 def stored_output(model):
     return tfunroll.denoise(ripples()[:12, :12] + 0.5, 30, model).image
 

@@ -110,7 +110,7 @@ def test_the_paper_preset_is_the_papers_protocol():
 
 def test_fine_tuning_keeps_the_weights_and_takes_another_matrix(trained):
     settings = SpeechSettings(VOICES, init=trained[0], ratio=0.25)
-    network = settings.course(tf.distribute.get_strategy()).network
+    network = settings.experiment().network
     assert network.matrix.shape == (200, 800)
     for pair in zip(network.trainable_weights, settings.parent.trainable_weights, strict=True):
         np.testing.assert_array_equal(*pair)
@@ -121,8 +121,8 @@ def test_a_gabor_start_beats_a_whitening_one_which_beats_the_papers():
         settings = SpeechSettings(
             VOICES, matrix=MATRIX / 30, redundancy=4, decoder="dad", **options
         )
-        course = settings.course(tf.distribute.get_strategy())
-        return course.validate()["snr"]
+        experiment = settings.experiment()
+        return experiment.validate()["snr"]
 
     assert (
         untrained_snr(start="gabor")
@@ -149,9 +149,7 @@ def test_batches_depend_on_the_step_alone(samples):
     )
 
     def drawn(first, count):
-        return list(
-            Batches(frames, MATRIX, recipe, 0).dataset(first).take(count).as_numpy_iterator()
-        )
+        return list(map(Batches(frames, MATRIX, recipe, 0).batch, range(first, first + count)))
 
     batches = drawn(0, 3)
     np.testing.assert_equal(drawn(2, 1)[0], batches[2])

@@ -20,12 +20,12 @@ from tfunroll.training.loop import Diverged
 from train.study.__main__ import main
 from train.study.base import Study
 from train.study.cases import Case
-from train.study.conduct import conduct
 from train.study.findings import comparison, findings
 from train.study.images import DenoisingStudy, ImageStudy
 from train.study.plan import Plan, Share
 from train.study.records import Record
 from train.study.report import Report
+from train.study.runner import run_study
 from train.study.sets import Sets
 from train.study.size_figures import summed_spectrum
 
@@ -54,8 +54,8 @@ class Pretend(Study):
         recipe = SimpleNamespace(learning_rate=rate)
         return SimpleNamespace(recipe=recipe, validate=lambda: {"loss/validation": 1 / rate})
 
-    def examine(self, course, seed):
-        return {"psnr": 1 / course.recipe.learning_rate}, {}
+    def examine(self, experiment, seed):
+        return {"psnr": 1 / experiment.recipe.learning_rate}, {}
 
     def present(self, records):
         return Report("<script>", [record.row for record in records])
@@ -66,7 +66,7 @@ def rows_of(folder):
 
 
 def test_the_first_seed_chooses_the_rate_on_validation_data(tmp_path):
-    conduct(study := Pretend(tmp_path), EVERYTHING)
+    run_study(study := Pretend(tmp_path), EVERYTHING)
     assert [run[1:] for run in study.trained if run[0] == 1] == [
         *((0, rate) for rate in study.rates),
         (1, 0.2),
@@ -81,33 +81,33 @@ def test_a_study_stops_if_every_rate_diverges(tmp_path):
     study = Pretend(tmp_path)
     study.rates = (0.3,)
     with pytest.raises(InputError, match="lower --rates"):
-        conduct(study, EVERYTHING)
+        run_study(study, EVERYTHING)
 
 
 def test_shares_do_each_run_once_and_add_up_to_the_whole(tmp_path):
     whole, first, second, merger = (Pretend(tmp_path / x) for x in ("whole", "a", "b", "a"))
-    conduct(whole, EVERYTHING)
-    assert "4 of 6" in conduct(first, Share(1, 2)).findings[0]
-    conduct(second, Share(2, 2))
+    run_study(whole, EVERYTHING)
+    assert "4 of 6" in run_study(first, Share(1, 2)).findings[0]
+    run_study(second, Share(2, 2))
     for path in (tmp_path / "b/records").iterdir():
         path.rename(tmp_path / "a/records" / path.name)
-    conduct(merger, EVERYTHING)
+    run_study(merger, EVERYTHING)
     assert sorted(first.trained + second.trained) == sorted(whole.trained)
     assert merger.trained == []
     assert rows_of(tmp_path / "a") == rows_of(tmp_path / "whole")
 
 
 def test_more_seeds_add_to_a_finished_study(tmp_path):
-    conduct(Pretend(tmp_path, seeds=1), EVERYTHING)
-    conduct(more := Pretend(tmp_path, seeds=2), EVERYTHING)
+    run_study(Pretend(tmp_path, seeds=1), EVERYTHING)
+    run_study(more := Pretend(tmp_path, seeds=2), EVERYTHING)
     assert more.trained == [(size, 1, 0.2) for size in (1, 2, 3)]
 
 
 @pytest.mark.parametrize("before", [5, None])
 def test_records_of_another_protocol_are_not_mixed_in(tmp_path, before):
-    conduct(Pretend(tmp_path, steps=before), EVERYTHING)
+    run_study(Pretend(tmp_path, steps=before), EVERYTHING)
     with pytest.raises(InputError, match=f"steps was {before} and is now 6"):
-        conduct(Pretend(tmp_path, steps=6), EVERYTHING)
+        run_study(Pretend(tmp_path, steps=6), EVERYTHING)
 
 
 @pytest.mark.parametrize("blurred", [False, True])

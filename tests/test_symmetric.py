@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from tfunroll.errors import InputError
 from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
-from tfunroll.risk.gram import analysis_matrix
+from tfunroll.theory.gram import analysis_matrix
 
 LAYERS = [
     pytest.param(SymmetricDense, {"units": 7}, (5,), id="dense"),

@@ -37,7 +37,7 @@ def logged(folder, tag):
 
 
 def test_the_command_trains_to_a_time_budget_and_says_where_things_are(tmp_path, monkeypatch):
-    monkeypatch.setattr("tfunroll.training.run.export", export)
+    monkeypatch.setattr("tfunroll.training.tensorflow_run.export", export)
     monkeypatch.chdir(tmp_path)
     run = CliRunner().invoke(main, ["--minutes", "0.15", "--width", "8", "--iterations", "1"])
     assert run.exit_code == 0, run.output
@@ -47,7 +47,7 @@ def test_the_command_trains_to_a_time_budget_and_says_where_things_are(tmp_path,
         assert str(path) in run.stdout and path.exists()
     card = tfunroll.load_model("runs/denoise").card
     assert card.training["command"] == (
-        "python -m train.denoise --minutes 0.15 --iterations 1 --width 8"
+        "tfunroll train denoise --minutes 0.15 --iterations 1 --width 8"
     )
     assert "CC0" in card.data["terms"]
 
@@ -116,7 +116,7 @@ def test_a_full_disk_is_named_and_the_run_resumes(trained, images, tmp_path, mon
         raise tf.errors.ResourceExhaustedError(None, None, f"ckpt; {os.strerror(errno.ENOSPC)}")
 
     with monkeypatch.context() as patch:
-        patch.setattr("tfunroll.training.run.export", fail)
+        patch.setattr("tfunroll.training.tensorflow_run.export", fail)
         with pytest.raises(tfunroll.InputError, match="disk is full"):
             tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
     resumed = tfunroll.fit(images, steps=60, out=tmp_path, **SMALL)
@@ -138,11 +138,15 @@ def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
 def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
     noisy, fresh = camera * 100 + rng.normal(0, 1500, (2, *camera.shape))
     options = {"loss": "sure", "steps": 150, "learning_rate": 3e-3, "verbose": False}
+    (tmp_path / "checkpoints").mkdir()
+    (tmp_path / "checkpoints/seen.txt").write_text("read-before-an-interruption")
     adapted = tfunroll.fit([noisy], init=trained.folder, out=tmp_path, **options)
     before, after = (tfunroll.denoise(fresh, 1500, model) for model in (trained, adapted))
     assert np.std(after.image - camera * 100) < 0.98 * np.std(before.image - camera * 100)
     assert adapted.card.data["pretrained_on"] == trained.card.data
     assert after.risk.method == "SURE"
+    seen = (tmp_path / "checkpoints/seen.txt").read_text().split()
+    assert len(seen) > 1 and set(seen) <= set(adapted.card.data["noisy_pictures"])
     assert "saw this picture" in tfunroll.denoise(noisy, 1500, tmp_path).risk.reason
 
 

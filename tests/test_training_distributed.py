@@ -62,7 +62,7 @@ def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
 
 KILLABLE = """
 import sys, tfunroll.operators, tfunroll.training.loop, tfunroll.training.run
-tfunroll.training.run.export = lambda *_: None
+tfunroll.training.tensorflow_run.export = lambda *_: None
 tfunroll.training.loop.CHECKPOINT_SECONDS = 0
 sys.path.insert(0, {tests!r})
 from distributed_runs import RUNS

@@ -11,11 +11,12 @@ import tfunroll
 import train.deblur
 import train.upscale
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.operators import OpenBlur
+from tfunroll.operators import Downsampling, OpenBlur
 from tfunroll.training.images.blurred import Blurred
-from tfunroll.training.images.patches import stateless_normal
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.images.shrunk import Shrunk
+
+pytestmark = pytest.mark.usefixtures("without_exports")
 
 
 @pytest.fixture
@@ -24,10 +25,11 @@ def folder(camera, tmp_path, monkeypatch):
     np.save("camera.npy", camera.astype(np.uint8))
 
 
-@pytest.mark.parametrize("preset", ["fast", "paper"])
+@pytest.mark.parametrize("preset", ["fast", "full", "paper"])
 @pytest.mark.parametrize("task", ["deblur", "upscale"])
 def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
-    small = "--steps 20 --width 4 --iterations 1 --batch-size 2 --patch-size 24 --samples 4"
+    small = "--steps 8 --width 4 --iterations 1 --batch-size 2 --patch-size 24 --samples 4"
+    small += " --factor 2" * (task == "upscale")
     arguments = f"--data camera.npy --out run --preset {preset} {small}".split()
     if (task, preset) == ("deblur", "fast"):
         arguments += [
@@ -37,10 +39,9 @@ def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
             "disk:33",
         ]  # Taller than the held-out strip.
     run = CliRunner().invoke(getattr(train, task).main, arguments, catch_exceptions=False)
-    assert run.exit_code == 0 and "PSNR" in run.stdout and "run/1" in run.stdout, run.output
+    assert run.exit_code == 0 and "PSNR" in run.stdout, run.output
     model = tfunroll.load_model("run")
-    assert model.card.training["command"].startswith(f"python -m train.{task} --data camera.npy")
-    assert tf.saved_model.contains_saved_model("run/1")
+    assert model.card.training["command"].startswith(f"tfunroll train {task} --data camera.npy")
     restored = getattr(tfunroll, task)(
         camera[:9, :7], "disk:1" if task == "deblur" else 2, model=model
     )
@@ -56,8 +57,8 @@ def test_the_paper_preset_is_the_papers_deblurring():
 
 
 def test_examples_are_what_their_kernels_and_noise_say(rng):
-    patches = tf.constant(rng.uniform(0, 255, (6, 40, 40, 1)), tf.float32)
-    example = Blurred().example(patches, stateless_normal(0, 0))
+    patches = np.float32(rng.uniform(0, 255, (6, 40, 40, 1)))
+    example = Blurred().example(patches, rng)
     assert len(np.unique(example["kernel"], axis=0)) == len(np.unique(example["sigma"])) == 6
     for clean, kernel, sigma, blurred in zip(
         *(np.squeeze(example[name]) for name in ("clean", "kernel", "sigma", "measurement")),
@@ -70,8 +71,8 @@ def test_examples_are_what_their_kernels_and_noise_say(rng):
 def test_open_patches_are_restored_as_open_pictures_are(rng):
     kernel = rng.dirichlet(np.ones(35)).reshape(5, 7).astype(np.float32)
     objective = Blurred(kernel=np.pad(kernel, 2), open_share=1)
-    patches = tf.constant(rng.uniform(0, 255, (2, 20, 20, 3)), tf.float32)
-    example = objective.example(patches, stateless_normal(0, 0))
+    patches = np.float32(rng.uniform(0, 255, (2, 20, 20, 3)))
+    example = tf.nest.map_structure(tf.constant, objective.example(patches, rng))
     window, real = objective.operator(example), OpenBlur(kernel)
     y, seen = example["measurement"], real.visible(example["measurement"])
     np.testing.assert_allclose(window.start(y), real.start(seen), atol=0.01)
@@ -79,10 +80,25 @@ def test_open_patches_are_restored_as_open_pictures_are(rng):
     assert np.sum(objective.counted(example)) == 2 * 16 * 14
 
 
-def test_every_downsampling_is_drawn():
-    draws = [Shrunk().draw(1, stateless_normal(0, step), False) for step in range(80)]
-    kinds = {(int(draw["factor"][0]), bool(draw["box"][0])) for draw in draws}
-    assert kinds == {(factor, box) for factor in (2, 3, 4) for box in (False, True)}
+def test_every_downsampling_is_drawn_and_is_its_operators(rng):
+    patches, kinds = np.float32(rng.uniform(0, 255, (1, 24, 24, 3))), {}
+    for _ in range(150):
+        example = Shrunk(sigma=0).example(patches, rng)
+        kinds[24 // example["measurement"].shape[1], bool(example["box"][0])] = example
+    assert set(kinds) == {(factor, box) for factor in (2, 3, 4) for box in (False, True)}
+    for kind, example in kinds.items():
+        exact = Downsampling(*kind).forward(patches)
+        np.testing.assert_allclose(example["measurement"], exact, atol=0.01)
+
+
+@pytest.mark.parametrize("objective", [Blurred(real=True, open_share=0.5), Shrunk(real=True)])
+@pytest.mark.parametrize("channels", [1, 3])
+def test_simulated_photographs_are_finite_and_repeatable(objective, channels, astronaut):
+    patches = np.array([astronaut[:48, :48, :channels]] * 100)
+    first, second = (objective.example(patches, np.random.default_rng(1)) for _ in range(2))
+    np.testing.assert_equal(first, second)
+    assert all(np.isfinite(values).all() for values in first.values())
+    assert first["contrast"].min() > 0 and len(np.unique(first["sigma"])) > 20
 
 
 def test_a_deblurrer_starts_with_the_denoisers_block(shipped, rng):

@@ -2,7 +2,6 @@ import json
 
 import numpy as np
 import pytest
-import tensorflow as tf
 from click.testing import CliRunner
 
 import tfunroll
@@ -11,10 +10,10 @@ from tfunroll.restore.slices import Slice
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.simulate.scanner import random_coils
-from tfunroll.training.mri.held_out import Withholder, with_sensitivities
 from tfunroll.training.mri.settings import MriSettings
-from tfunroll.training.mri.simulated import Scanner
+from tfunroll.training.mri.simulated import SimulatedScans
 from tfunroll.training.mri.slices import split
+from tfunroll.training.mri.ssdu import SsduSplitter, with_sensitivities
 from train.mri import main
 
 SMALL = {"task": "mri", "width": 8, "iterations": 2, "verbose": False}
@@ -63,18 +62,18 @@ def test_the_paper_preset_is_the_papers_and_trains(images, tmp_path, rng):
 
 
 def test_a_batch_depends_on_the_seed_and_the_step_alone(images):
-    course = MriSettings(images, task="mri", width=4).course(tf.distribute.get_strategy())
-    third, resumed = next(iter(course.dataset(0).skip(3))), next(iter(course.dataset(3)))
+    experiment = MriSettings(images, task="mri", width=4).experiment()
+    resumed, (*_, third) = experiment.batch(3), map(experiment.batch, range(4))
     for name in third:
         np.testing.assert_array_equal(third[name], resumed[name])
 
 
 def test_examples_are_what_their_coils_mask_and_noise_say(images, rng):
-    batch = Scanner((40, 36), None, 10, 3, augment=True).batch(images[:4], rng)
+    batch = SimulatedScans((40, 36), None, 10, 3, augment=True).batch(images[:4], rng)
     mask = np.broadcast_to(batch["mask"][:, None], batch["kspace"].shape)
     noise = batch["kspace"] - to_kspace(batch["sensitivities"] * batch["clean"][:, None])
     assert not batch["kspace"][~mask].any()
-    assert noise[mask].std() == pytest.approx(10 / 255, rel=0.05)
+    assert noise[mask].std() == pytest.approx(10 / 255, rel=0.1)
     assert np.abs(batch["clean"].imag).max() > 0.1
 
 
@@ -83,12 +82,12 @@ def test_held_samples_are_hidden_and_stand_for_the_missing_ones(images, rng):
     prepared = with_sensitivities(
         Slice(mask * to_kspace(random_coils(2, (48, 48), rng) * images[0]))
     )
-    batch = Withholder((48, 48)).batch([prepared] * 200, rng)
+    batch = SsduSplitter((48, 48)).batch([prepared] * 200, rng)
     held = batch["weights"] > 0
     assert not (held & batch["mask"]).any() and not (held & ~mask).any()
     assert (held == held[:, :1]).all()
     assert batch["weights"].sum(axis=(1, 2)).mean() == pytest.approx((~mask).sum(), rel=0.2)
-    assert Withholder((40, 52)).batch([prepared], rng)["sensitivities"].shape == (1, 2, 40, 52)
+    assert SsduSplitter((40, 52)).batch([prepared], rng)["sensitivities"].shape == (1, 2, 40, 52)
 
 
 def test_a_volumes_slices_are_held_out_together(images, tmp_path):

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from tfunroll.models.folder import load_model
     from tfunroll.restore.deblurring import deblur
     from tfunroll.restore.denoising import denoise
+    from tfunroll.restore.inpainting import inpaint
     from tfunroll.restore.mri import reconstruct_mri
     from tfunroll.restore.reconstruction import reconstruct
     from tfunroll.restore.result import Result
@@ -24,6 +25,7 @@ __all__ = [
     "deblur",
     "denoise",
     "fit",
+    "inpaint",
     "load_model",
     "operators",
     "reconstruct",
@@ -39,6 +41,7 @@ _HOMES = {
     "deblur": "restore.deblurring",
     "denoise": "restore.denoising",
     "fit": "training.run",
+    "inpaint": "restore.inpainting",
     "load_model": "models.folder",
     "operators": "operators",
     "reconstruct": "restore.reconstruction",

@@ -45,7 +45,9 @@ def _start_once() -> None:
         if keras.backend.backend() == "tensorflow":
             import tensorflow as tf
 
-            tf.config.list_physical_devices()
+            if tf.config.list_physical_devices("GPU"):
+                # Its ten bits would reach the data step and the probes of the divergence.
+                tf.config.experimental.enable_tensor_float_32_execution(False)
 
 
 def keep_freed_memory() -> None:

@@ -22,7 +22,12 @@ def run_options(task: str, items: str, examples: str) -> Callable[..., Any]:
         option("--terms", help="The data's source and licence, for the model's card."),
         option("--minutes", type=float, help="Fit the schedule to this time.  [default: 5]"),
         option("--steps", type=int, help="Train for this many steps, reproducibly."),
-        option("--preset", type=click.Choice(["fast", "paper"]), default="fast", show_default=True),
+        option(
+            "--preset",
+            type=click.Choice(["fast", "full", "paper"]),
+            default="fast",
+            show_default=True,
+        ),
         option("--init", metavar="MODEL", help="Start from a shipped model or a model folder."),
         option("--seed", type=int, default=0, show_default=True),
         option("--batch-size", type=int),
@@ -51,8 +56,12 @@ def train(task: str, settings: dict[str, Any], summary: Callable[..., str] | Non
     if not model.folder:
         return  # Another worker is the chief.
 
+    if not model.card.scores:
+        click.echo(f"Model        {model.folder}")
+        return  # Scoring and exporting need TensorFlow.
+
     from tfunroll.deploy.export import latest_version
-    from tfunroll.training.course import PICTURE_FILE
+    from tfunroll.training.experiment import PICTURE_FILE
 
     click.echo((summary or _summary)(model.card.scores["validation"]))
     click.echo(f"Model        {model.folder}")

@@ -6,6 +6,7 @@ from tfunroll.cli.borrowed import export, study, train
 from tfunroll.cli.deblur import deblur
 from tfunroll.cli.denoise import denoise
 from tfunroll.cli.evaluate import evaluate
+from tfunroll.cli.inpaint import inpaint
 from tfunroll.cli.models import models
 from tfunroll.cli.mri import mri
 from tfunroll.cli.speech import speech
@@ -13,7 +14,19 @@ from tfunroll.cli.upscale import upscale
 
 
 @click.group(
-    commands=[denoise, deblur, upscale, mri, speech, evaluate, models, train, study, export],
+    commands=[
+        denoise,
+        deblur,
+        upscale,
+        inpaint,
+        mri,
+        speech,
+        evaluate,
+        models,
+        train,
+        study,
+        export,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="tfunroll")

@@ -32,7 +32,7 @@ def deblur(
     model: str, sigma: float | None, risk: bool, kernel: str, boundary: Any, **files: Any
 ) -> None:
     """Undo a known blur in an image, or in a folder of them."""
-    from tfunroll.cli.working import restore_files
+    from tfunroll.cli.batch import restore_files
     from tfunroll.simulate.kernels import as_kernel
 
     def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:

@@ -44,8 +44,8 @@ def denoise(
     **files: Any,
 ) -> None:
     """Denoise an image, or a folder of them, and estimate the error of each result."""
+    from tfunroll.cli.batch import restore_files
     from tfunroll.cli.files import Naming
-    from tfunroll.cli.working import restore_files
     from tfunroll.io import check_writable, list_images
 
     def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:

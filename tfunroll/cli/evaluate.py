@@ -14,7 +14,8 @@ from tfunroll.cli.conventions import Command
 from tfunroll.cli.mri import hint_options
 from tfunroll.cli.restoring import PATH
 from tfunroll.cli.speech import evaluate_speech
-from tfunroll.evaluation.protocols import OPTIONAL, PROTOCOLS, describe
+from tfunroll.evaluation.protocols import describe
+from tfunroll.task import task_named
 
 ROWS = {
     "psnr": ("PSNR dB", 2),
@@ -73,11 +74,11 @@ def evaluate(
 
     from tfunroll.evaluation.figures import save_trial
     from tfunroll.evaluation.mri import summary_of
-    from tfunroll.evaluation.scoring import TRIALS
     from tfunroll.evaluation.trials import average
 
-    scores = []
-    for index, trial in enumerate(TRIALS[task](network, clean, seed=seed, **protocol)):
+    scores, trials = [], task_named(task).trials
+    assert trials
+    for index, trial in enumerate(trials(network, clean, seed=seed, **protocol)):
         scores.append(trial.scores)
         if index <= count // 2:
             shown = trial
@@ -125,13 +126,13 @@ def _table(summary: dict[str, Any], task: str) -> str:
 def _protocol(task: str, options: dict[str, Any]) -> dict[str, Any]:
     from tfunroll.io.planes import check_sigma
 
-    if task not in PROTOCOLS:
+    if not (defaults := task_named(task).protocol):
         raise tfunroll.InputError("the model was trained for an operator that only its owner has")
     given = {name: value for name, value in options.items() if value is not None}
-    if foreign := given.keys() - PROTOCOLS[task].keys() - OPTIONAL.get(task, set()):
+    if foreign := given.keys() - defaults.keys():
         flag = min(foreign).replace("_", "-")
         raise tfunroll.InputError(f"--{flag} does not apply to a model trained to {task}")
-    protocol = PROTOCOLS[task] | given
+    protocol = {name: value for name, value in defaults.items() if value is not None} | given
     check_sigma(protocol["sigma"])
     if task == "denoise" and protocol["sigma"] == 0:
         raise tfunroll.InputError("sigma must be positive to score a denoiser")

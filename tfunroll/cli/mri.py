@@ -46,8 +46,8 @@ def mri(
     a file leaves unsaid is worked out from the data and printed; the last six options overrule it.
     This is research software, not a medical device.
     """
+    from tfunroll.cli.batch import work_through
     from tfunroll.cli.scans import Request
-    from tfunroll.cli.working import work_through
     from tfunroll.io.mri import Hints
 
     hints = Hints(**{field.name: rest.pop(field.name) for field in fields(Hints)})

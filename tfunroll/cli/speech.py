@@ -37,7 +37,7 @@ def _file_command(function: Callable[..., None]) -> click.Command:
 @click.option("--model", default="speech-40", show_default=True, help="Whose matrix to use.")
 def measure(model: str, as_json: bool, **files: Any) -> None:
     """Write the measurements of an audio file as .npz, or those of a folder of them."""
-    from tfunroll.cli.working import work_through
+    from tfunroll.cli.batch import work_through
     from tfunroll.io.audio import READ, AudioFile
     from tfunroll.io.measurements import SUFFIX
 
@@ -59,7 +59,7 @@ def measure(model: str, as_json: bool, **files: Any) -> None:
 @server_option
 def recover(model: str | None, server: str | None, as_json: bool, **files: Any) -> None:
     """Write the audio behind a file of measurements as .wav or .flac, or a folder of them."""
-    from tfunroll.cli.working import work_through
+    from tfunroll.cli.batch import work_through
     from tfunroll.io.audio import check_writable
     from tfunroll.io.measurements import SUFFIX, MeasurementFile
 

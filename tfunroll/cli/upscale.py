@@ -26,7 +26,7 @@ def upscale(
     model: str, sigma: float | None, risk: bool, factor: int, downsampling: Any, **files: Any
 ) -> None:
     """Enlarge an image, or a folder of them."""
-    from tfunroll.cli.working import restore_files
+    from tfunroll.cli.batch import restore_files
     from tfunroll.io.enlarging import check_downsampling, enlarged
 
     def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:

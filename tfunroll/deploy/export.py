@@ -7,10 +7,10 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from tfunroll.deploy.signatures import SIGNATURES
 from tfunroll.errors import InputError
 from tfunroll.layers.precision import forced_precision
 from tfunroll.noise.estimation import shipped_estimator
+from tfunroll.task import task_named
 
 
 def latest_version(folder: Path) -> int:
@@ -29,7 +29,7 @@ def export(
 
     The server's processor may lack the bfloat16 that this one has, so that is not the default.
     """
-    if task not in SIGNATURES:
+    if not (signatures := task_named(task).signatures):
         raise InputError("the model was trained for a user's operator, which is not stored with it")
     with forced_precision(precision):
         portable = type(network)(network.architecture)
@@ -42,7 +42,7 @@ def export(
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as scratch:
         draft = Path(scratch, "model")
-        tf.saved_model.save(module, str(draft), signatures=SIGNATURES[task](portable))
+        tf.saved_model.save(module, str(draft), signatures=signatures(portable))
         add_assets(draft)
         # A rename is atomic, and fails rather than replace a version that appeared just now.
         return draft.rename(folder / str(latest_version(folder) + 1))

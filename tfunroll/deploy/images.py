@@ -10,18 +10,17 @@ import tensorflow as tf
 
 from tfunroll.deploy.batches import PLANE, SIGMA, Signatures, each_request, signature
 from tfunroll.deploy.encoded import BYTES, FILE, restore_encoded
-from tfunroll.deploy.planes import SCALAR, any_channels, grey_or_colour, image_checks, shared
+from tfunroll.deploy.planes import any_channels, grey_or_colour, image_checks
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.kernels import MAX_SIDE
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.noise.equivalent import sigma_in_graph
-from tfunroll.operators import Downsampling, Operator
 from tfunroll.operators.blur import quick_open_blur, trimmed
-from tfunroll.restore.compiled import CompiledOperator, invert
+from tfunroll.restore.compiled import Make, shrinking, solver_of
 from tfunroll.types import Tensor
 
 IMAGE = tf.TensorSpec((None, None, None, None), name="image")
-KERNEL = tf.TensorSpec((None, None, None), name="kernel")
+KERNEL, MASK = (tf.TensorSpec((None, None, None), name=x) for x in ("kernel", "mask"))
 CONTRAST, FACTOR, BOX = (tf.TensorSpec((None,), name=x) for x in ("contrast", "factor", "box"))
 
 Outputs = dict[str, Tensor]
@@ -29,8 +28,7 @@ Outputs = dict[str, Tensor]
 
 def deblur_signatures(network: UnrolledNetwork) -> Signatures:
     """`tfunroll.deblur(image, kernel, sigma)`."""
-    matrix = tf.TensorSpec((None, None))
-    solve = _solver(network, quick_open_blur, matrix)
+    solve = _solver(network, quick_open_blur)
 
     def deblur_plane(plane: Tensor, sigma: Tensor, kernel: Tensor) -> Tensor:
         kernel = trimmed(kernel / tf.reduce_sum(kernel))
@@ -60,7 +58,7 @@ def deblur_signatures(network: UnrolledNetwork) -> Signatures:
 
 def upscale_signatures(network: UnrolledNetwork) -> Signatures:
     """`tfunroll.upscale(image, factor, sigma=sigma)`, as x2 (the default), x2_box, x3 and so on."""
-    solve = _solver(network, _downsampling, SCALAR, SCALAR)
+    solve = _solver(network, shrinking)
 
     def upscale_plane(plane: Tensor, sigma: Tensor, factor: Tensor, box: Tensor) -> Tensor:
         sigma = tf.cond(sigma < 0, lambda: sigma_in_graph(plane), lambda: sigma)
@@ -99,20 +97,24 @@ def upscale_signatures(network: UnrolledNetwork) -> Signatures:
     }
 
 
-def _downsampling(factor: Tensor, box: Tensor) -> Operator:
-    return Downsampling(tf.cast(factor, tf.int32), box > 0)
+def masked_signatures(fill: Callable[[Tensor, Tensor, Tensor], Tensor]) -> Signatures:
+    """`tfunroll.inpaint(image, mask, sigma)`, from a function of a plane, σ and what is known."""
+
+    def inpaint(plane: Tensor, sigma: Tensor, mask: Tensor) -> Tensor:
+        known = tf.ensure_shape(mask == 0, (None, None))[..., None]
+        filled = fill(plane, tf.nn.relu(sigma), tf.cast(known, tf.float32))
+        return tf.where(known & (sigma <= 0), plane, filled)
+
+    def serve(image: Tensor, sigma: Tensor, mask: Tensor) -> Outputs:
+        checks = {"mask must have the image's sides": tf.shape(mask)[1:] == tf.shape(image)[1:3]}
+        return _arrays(any_channels(inpaint), checks, 1, image, sigma, mask)
+
+    return {"serving_default": signature(serve, IMAGE, SIGMA, MASK)}
 
 
-def _solver(
-    network: UnrolledNetwork, make: Callable[..., Operator], *specs: tf.TensorSpec
-) -> Callable[..., Outputs]:
-    def solve(plane: Tensor, sigma: Tensor, contrast: Tensor, *arguments: Tensor) -> Outputs:
-        image, predicted = invert(
-            network, CompiledOperator(make, *arguments), sigma, contrast, plane
-        )
-        return {"image": image, "predicted": predicted}
-
-    return shared(solve, SCALAR, *specs)
+def _solver(network: UnrolledNetwork, make: Make) -> Callable[..., Outputs]:
+    solve = solver_of(network, make)
+    return lambda *inputs: dict(zip(("image", "predicted"), solve(*inputs), strict=True))
 
 
 def _arrays(

@@ -7,23 +7,11 @@ from typing import Any
 import tensorflow as tf
 
 from tfunroll.io.planes import LARGEST, MAX_CHANNELS
-from tfunroll.models.graphs import subgraph
 from tfunroll.types import Tensor
 
 SCALAR = tf.TensorSpec(())
 MAX_PIXELS = 1 << 24
 """Of a result. Nothing is tiled in the graph, and this bounds a server's memory."""
-
-
-def shared(function: Callable[..., Any], *specs: tf.TensorSpec) -> Callable[..., Any]:
-    """A function of a plane, σ and `specs`, traced once for grey and once for colour."""
-    graphs = {
-        channels: subgraph(function).get_concrete_function(
-            tf.TensorSpec((None, None, channels)), SCALAR, *specs
-        )
-        for channels in (1, 3)
-    }
-    return lambda plane, *others: graphs[plane.shape[-1]](plane, *others)
 
 
 def grey_or_colour(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -43,7 +31,11 @@ def any_channels(restore: Callable[..., Tensor]) -> Callable[..., Tensor]:
 
         def append(start: Tensor, done: tf.TensorArray) -> tuple[Tensor, tf.TensorArray]:
             stop = tf.where((start == 0) & (channels >= 3), 3, start + 1)
-            plane = grey_or_colour(restore)(image[..., start:stop], *others)
+            plane = image[..., start:stop]
+            # Grey that was saved as RGB has a single draw of noise.
+            distinct = tf.where(tf.reduce_all(plane == plane[..., :1]), 1, stop - start)
+            plane = grey_or_colour(restore)(plane[..., :distinct], *others)
+            plane = tf.tile(plane, [1, 1, (stop - start) // distinct])
             return stop, done.write(done.size(), tf.transpose(plane, (2, 0, 1)))
 
         empty = tf.TensorArray(tf.float32, 0, True, infer_shape=False, element_shape=[None] * 3)

@@ -18,12 +18,12 @@ WARMUP_FILE = "assets.extra/tf_serving_warmup_requests"
 
 
 def write_warmup(network: keras.Model, name: str, version: Path) -> None:
-    """One request for each signature of the SavedModel in `version`."""
+    """One request, for the default signature: each one would delay the start by seconds."""
     (version / WARMUP_FILE).parent.mkdir()
     with tf.io.TFRecordWriter(str(version / WARMUP_FILE)) as writer:
-        for signature, ranks in input_ranks(version).items():
-            request = predict_request(name, signature, example_inputs(network, ranks, 32))
-            writer.write(PredictionLog(predict_log={"request": request}).SerializeToString())
+        inputs = example_inputs(network, input_ranks(version)["serving_default"], 32)
+        request = predict_request(name, "serving_default", inputs)
+        writer.write(PredictionLog(predict_log={"request": request}).SerializeToString())
 
 
 def signature_definitions(version: Path) -> dict[str, Any]:

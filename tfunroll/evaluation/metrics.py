@@ -1,16 +1,18 @@
 """Image quality against ground truth. The range is always explicit."""
 
+import math
+
 import numpy as np
 from skimage.metrics import structural_similarity
 
-from tfunroll.risk.report import decibels
 from tfunroll.types import Array
 
 SSIM_WINDOW = 7
 
 
 def psnr(image: Array, truth: Array, peak: float) -> float:
-    return decibels(peak, float(np.mean(np.square(np.subtract(image, truth, dtype=np.float64)))))
+    mse = float(np.mean(np.square(np.subtract(image, truth, dtype=np.float64))))
+    return 10 * math.log10(peak**2 / mse) if mse > 0 else math.inf
 
 
 def ssim(image: Array, truth: Array, peak: float) -> float | None:

@@ -6,12 +6,15 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+
 from tfunroll.errors import InputError
 from tfunroll.io import npy, photo, tiff
 from tfunroll.io.atomic import atomic_path
 from tfunroll.io.paths import check_destination, check_file, visible_files
 from tfunroll.io.picture import Picture
 from tfunroll.io.reporting import one_line_errors
+from tfunroll.types import Array
 
 
 @dataclass(frozen=True)
@@ -132,3 +135,15 @@ def _loss(target: _Format, picture: Picture) -> str | None:
     if max(height, width) > target.longest_side:
         return f"a side of more than {target.longest_side:,} pixels"
     return None
+
+
+def read_gaps(path: Path) -> Array:
+    """The mask in a picture: what is brighter than half-way, or opaque on a clear ground."""
+    picture = read_image(path)
+    if len(picture.pixels) > 1:
+        raise InputError(f"Cannot use {path}: a mask has one page")
+    values = picture.pixels[0].max(axis=-1).astype(np.float32)
+    if picture.alpha is not None and np.ptp(picture.alpha):
+        values = picture.alpha[0, ..., 0].astype(np.float32)
+    # Half-way, as saving a mask as JPEG leaves faint ripples around it.
+    return values > values.max() / 2

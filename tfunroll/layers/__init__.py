@@ -6,8 +6,10 @@ from tfunroll.layers.consistency import AnnealedStep, GradientStep, LeastSquares
 from tfunroll.layers.gabor_admm import GaborAdmm
 from tfunroll.layers.ista import Ista
 from tfunroll.layers.residual import ResidualProx
+from tfunroll.layers.robust import RobustStep
 from tfunroll.layers.shrinkage import ShrinkageProx
 from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
+from tfunroll.layers.unet import UNetProx
 
 __all__ = [
     "AdmmDad",
@@ -18,7 +20,9 @@ __all__ = [
     "Ista",
     "LeastSquaresStep",
     "ResidualProx",
+    "RobustStep",
     "ShrinkageProx",
     "SymmetricConv2D",
     "SymmetricDense",
+    "UNetProx",
 ]

@@ -5,18 +5,18 @@ from typing import Any
 import keras
 from keras import ops
 
-from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
+from tfunroll.layers.convolution import MatrixConvolution
 from tfunroll.layers.precision import hidden_policy
+from tfunroll.layers.unet import GRID, TwoLevels
 from tfunroll.operators.complex import Complex, interleaved
 from tfunroll.types import Shape, Tensor
 
-GRID = 4
 PHASE_BLURS = {4.0: 1.0, 24.0: 0.2}
 """Gaussians in pixels, and their weights. The wide one carries the phase over dark regions."""
 
 
 @keras.saving.register_keras_serializable(package="tfunroll")
-class DealiasingProx(keras.layers.Layer):
+class DealiasingProx(TwoLevels):
     """A recurrent two-level residual network on a complex image, less its smooth phase.
 
     Most of an MR image's phase is smooth. Without it the image is nearly real, whatever the scanner
@@ -24,26 +24,12 @@ class DealiasingProx(keras.layers.Layer):
     Undersampling is undone by many small steps, so the block is far cheaper than a denoiser's.
     """
 
-    def __init__(self, width: int = 32, blocks: int = 1, **kwargs: Any) -> None:
-        super().__init__(autocast=False, **kwargs)
-        self.width = width
-        self.blocks = blocks
-
     def build(self, image_shape: Shape) -> None:
-        narrow, wide, policy = self.width, 2 * self.width, hidden_policy()
-        self.lift = MatrixConvolution(narrow, 3, dtype=policy)
-        self.first = ResidualBlock(narrow, policy, use_bias=False)
-        self.down = MatrixConvolution(wide, 2, stride=2, dtype=policy)
-        self.middle = [ResidualBlock(wide, policy, use_bias=False) for _ in range(self.blocks)]
-        self.up = MatrixConvolution(4 * narrow, 1, gain=0.3, dtype=policy)
-        self.last = ResidualBlock(narrow, policy, use_bias=False)
-        self.project = MatrixConvolution(8, 3, gain=0.01, dtype=policy)
+        self.lift = MatrixConvolution(self.width, 3, dtype=hidden_policy())
+        self.build_levels(use_bias=False)
+        self.project = MatrixConvolution(8, 3, gain=0.01, dtype=hidden_policy())
         self.lift.build((None, None, None, 16))
-        layer: keras.Layer
-        for layer in (self.first, self.down, self.last, self.project):
-            layer.build((None, None, None, narrow))
-        for layer in (*self.middle, self.up):
-            layer.build((None, None, None, wide))
+        self.project.build((None, None, None, self.width))
 
     def call(
         self, image: Tensor, memory: Any = None, change: Tensor = None, iteration: int = 0
@@ -59,18 +45,10 @@ class DealiasingProx(keras.layers.Layer):
         _, height, width, _ = ops.shape(image)
         inputs = ops.pad(inputs, [(0, 0), (0, -height % GRID), (0, -width % GRID), (0, 0)])
 
-        shallow = self.lift(ops.space_to_depth(inputs, 2))
-        shallow = self.first(shallow if features is None else shallow + 0.7 * features)
-        deep = self.down(shallow)
-        for block in self.middle:
-            deep = block(deep)
-        shallow = self.last(shallow + ops.depth_to_space(self.up(deep), 2))
+        shallow = self.features(self.lift(ops.space_to_depth(inputs, 2)), features)
         update = ops.depth_to_space(ops.cast(self.project(shallow), image.dtype), 2)
         update = Complex.from_channels(update[:, :height, :width]) * turn
         return image + 0.1 * update.channels, (shallow, phase)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"width": self.width, "blocks": self.blocks}
 
 
 def _smooth_phase(image: Tensor) -> Tensor:

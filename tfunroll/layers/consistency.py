@@ -27,6 +27,17 @@ class ConsistencyStep(keras.layers.Layer):
     def alpha(self) -> Tensor:
         return ops.sigmoid(self.logit)
 
+    def advance(
+        self,
+        estimate: Tensor,
+        measurement: Tensor,
+        operator: Operator,
+        contrast: Tensor,
+        memory: Tensor,
+    ) -> tuple[Tensor, Tensor]:
+        """The step's result, and the proximal block's `memory`, which a step may add to."""
+        return self(estimate, measurement, operator=operator, contrast=contrast), memory
+
     def level(self, contrast: Tensor) -> Tensor:
         """The noise level, in σ, at which the proximal block should take this step's result."""
         return 1.0
@@ -81,9 +92,11 @@ class AnnealedStep(ConsistencyStep):
     def call(
         self, estimate: Tensor, measurement: Tensor, *, operator: Operator, contrast: Tensor
     ) -> Tensor:
+        return operator.solve(measurement, estimate, self.weight(contrast))
+
+    def weight(self, contrast: Tensor) -> Tensor:
         shift, exponent = ops.unstack(self.PACE * self.power_law[:2])
-        weight = ops.exp(shift - self.logit) * self._relative(contrast) ** (exponent - 1.3)
-        return operator.solve(measurement, estimate, weight)
+        return ops.exp(shift - self.logit) * self._relative(contrast) ** (exponent - 1.3)
 
     def level(self, contrast: Tensor) -> Tensor:
         shift, exponent = ops.unstack(self.PACE * self.power_law[2:])

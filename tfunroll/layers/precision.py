@@ -38,7 +38,7 @@ def forced_precision(precision: str) -> Iterator[None]:
 @functools.cache
 def _has_native_bfloat16() -> bool:
     if keras.backend.backend() != "tensorflow":
-        return False
+        return any(not name.startswith("cpu") for name in keras.distribution.list_devices())
     import tensorflow as tf
 
     if gpus := tf.config.list_physical_devices("GPU"):

@@ -129,8 +129,8 @@ class ShrinkageProx(keras.layers.Layer):
                 ours.set_weights(theirs.get_weights())
 
     def _parts(self) -> dict[str, Sequence[keras.Layer]]:
-        names = "fine", "coarse", "broad", "guides", "briefings"
-        core = [self.first, self.down, *self.middle, self.up, self.last]
+        names = "fine", "coarse", "broad", "guides", "briefings", "middle"
+        core = [self.first, self.down, self.up, self.last]
         return {name: getattr(self, name) for name in names} | {"core": core}
 
     def _analyse(

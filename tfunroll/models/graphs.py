@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfunroll.layers import ShrinkageProx
+from tfunroll.layers import ShrinkageProx, UNetProx
 from tfunroll.layers.levels import Levels
 from tfunroll.models.unrolled import Prox, UnrolledNetwork
 from tfunroll.types import Tensor
@@ -61,13 +61,13 @@ def per_channel_count(function: Callable[..., Any]) -> Callable[..., Any]:
 def compiled_proxes(network: UnrolledNetwork, kind: Callable[..., Any] = subgraph) -> list[Prox]:
     """One graph serves every iteration, since it takes the weights as arguments."""
     first = network.proxes[0]
-    if not isinstance(first, ShrinkageProx):
+    if not isinstance(first, ShrinkageProx | UNetProx):
         # The paper's block is a few wide convolutions, which a graph would not speed up.
         return list(network.proxes)
 
     def block(weights: list[Tensor], *inputs: Any) -> tuple[Tensor, Tensor]:
         *images, levels = inputs
-        return first.stateless_call(weights, [], *images, levels=levels)[0]
+        return first.stateless_call(weights, [], *images, **{"levels": levels} if levels else {})[0]
 
     @functools.cache
     def traced(*specs: Any) -> Callable[..., tuple[Tensor, Tensor]]:
@@ -76,7 +76,7 @@ def compiled_proxes(network: UnrolledNetwork, kind: Callable[..., Any] = subgrap
             return kind(block).get_concrete_function(weights, *specs)
 
     def run(
-        prox: ShrinkageProx,
+        prox: ShrinkageProx | UNetProx,
         image: Tensor,
         memory: Tensor,
         change: Tensor,

@@ -1,7 +1,7 @@
-"""What an unrolled network is made of, and the named choices."""
+"""What an unrolled network is made of."""
 
-from dataclasses import dataclass, replace
-from typing import Any, Literal
+from dataclasses import dataclass
+from typing import Literal
 
 FAINTEST_NOISE = 1 / 200
 """Φ is never inverted as if the noise were below this share of the contrast: 8-bit rounding."""
@@ -11,8 +11,8 @@ FAINTEST_NOISE = 1 / 200
 class Architecture:
     """The configuration of an `UnrolledNetwork`. The defaults are the fast denoiser's."""
 
-    prox: Literal["shrinkage", "residual", "dealiasing"] = "shrinkage"
-    step: Literal["gradient", "least_squares", "annealed"] = "gradient"
+    prox: Literal["shrinkage", "residual", "dealiasing", "unet"] = "shrinkage"
+    step: Literal["gradient", "least_squares", "annealed", "robust"] = "gradient"
     """An annealed step also tells a shrinkage block what it changed."""
     sharing: Literal["shared", "changing"] = "shared"
     iterations: int = 2
@@ -30,25 +30,8 @@ class Architecture:
     @property
     def kind(self) -> tuple[object, ...]:
         """What networks must have in common for one to start from the other."""
-        return self.prox, self.step, self.complex_valued
+        step = "annealed" if self.step == "robust" else self.step
+        return self.prox, step, self.complex_valued
 
 
-_PAPER = Architecture(prox="residual", iterations=4, width=128, blocks=2, colour=False)
-_INVERSE = {
-    "fast": Architecture(step="annealed", iterations=4),
-    "paper": replace(_PAPER, step="least_squares"),
-}
-# MRI is told no σ, so this level gives its images unit contrast.
-_MRI: dict[str, Any] = {"colour": False, "complex_valued": True, "noise_level": FAINTEST_NOISE}
-
-ARCHITECTURES = {
-    "denoise": {"fast": Architecture(), "paper": _PAPER},
-    "deblur": _INVERSE,
-    "upscale": _INVERSE | {"fast": Architecture(step="annealed", iterations=3)},
-    "reconstruct": _INVERSE,
-    "mri": {
-        "fast": Architecture(prox="dealiasing", step="least_squares", iterations=8, **_MRI),
-        "paper": replace(_PAPER, iterations=5, **_MRI),
-    },
-}
-"""By task and preset. `reconstruct` is the task of a user's own operator."""
+PAPER_NETWORK = Architecture(prox="residual", iterations=4, width=128, blocks=2, colour=False)

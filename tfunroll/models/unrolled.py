@@ -17,7 +17,9 @@ from tfunroll.layers import (
     GradientStep,
     LeastSquaresStep,
     ResidualProx,
+    RobustStep,
     ShrinkageProx,
+    UNetProx,
 )
 from tfunroll.layers.consistency import ConsistencyStep
 from tfunroll.layers.levels import BANDS, OPPONENT, Levels
@@ -101,8 +103,8 @@ class UnrolledNetwork(keras.Model):
         for iteration, step in enumerate(self.steps[:iterations]):
             visit, index = divmod(iteration, len(blocks))
             prox = partial(blocks[index], iteration=visit, training=training)
-            stepped = step(
-                estimate, measurement, operator=operator or Identity(), contrast=contrast
+            stepped, memory = step.advance(
+                estimate, measurement, operator or Identity(), contrast, memory
             )
             level = step.level(contrast)
             estimate, memory = self._prox(
@@ -179,14 +181,17 @@ def _block(design: Architecture, visits: int) -> keras.Layer:
     if design.prox == "shrinkage":
         guided = design.step == "annealed"
         return ShrinkageProx(design.width, design.blocks, guided, design.real_noise)
-    if design.prox == "dealiasing":
-        return DealiasingProx(design.width, design.blocks)
-    return ResidualProx(design.width, design.blocks, visits)
+    if design.prox == "residual":
+        return ResidualProx(design.width, design.blocks, visits)
+    return (UNetProx if design.prox == "unet" else DealiasingProx)(design.width, design.blocks)
 
 
 def _step(design: Architecture, iteration: int) -> ConsistencyStep:
+    stage = iteration / max(design.iterations - 1, 1)
+    if design.step == "robust":
+        return RobustStep(stage, design.width)
     if design.step == "annealed":
-        return AnnealedStep(stage=iteration / max(design.iterations - 1, 1))
+        return AnnealedStep(stage)
     return (GradientStep if design.step == "gradient" else LeastSquaresStep)(initial_alpha=0.9)
 
 

@@ -12,6 +12,7 @@ from tfunroll.operators.dense import Dense
 from tfunroll.operators.downsampling import Downsampling
 from tfunroll.operators.fourier import Fourier
 from tfunroll.operators.identity import Identity
+from tfunroll.operators.masking import Masking
 from tfunroll.operators.sense import Sense
 
 __all__ = [
@@ -20,6 +21,7 @@ __all__ = [
     "Downsampling",
     "Fourier",
     "Identity",
+    "Masking",
     "OpenBlur",
     "Operator",
     "Sense",

@@ -26,6 +26,8 @@ class Operator(ABC):
 
     tolerance = 1e-5
     max_iterations = 50
+    fallibility: Tensor = None
+    """1 if the measurement is a picture of the image that Φ describes only roughly."""
 
     @abstractmethod
     def forward(self, image: Tensor) -> Tensor:
@@ -46,11 +48,19 @@ class Operator(ABC):
         """The part of an estimate that is worth showing."""
         return image
 
+    def overlaid(self, measurement: Tensor) -> Tensor:
+        """A measurement that is a picture, on the image's grid and zero where it is missing."""
+        return measurement
+
     def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        """(ΦᴴΦ + weight·I)⁻¹(Φᴴ·measurement + weight·prior), by conjugate gradients."""
-        return prior + conjugate_gradients(
+        """(ΦᴴΦ + weight·I)⁻¹(Φᴴ·measurement + weight·prior)."""
+        return prior + self.correction(measurement - self.forward(prior), weight)
+
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
+        """(ΦᴴΦ + weight·I)⁻¹Φᴴ·residual, by conjugate gradients."""
+        return conjugate_gradients(
             lambda image: self.adjoint(self.forward(image)) + weight * image,
-            self.adjoint(measurement - self.forward(prior)),
+            self.adjoint(residual),
             self.tolerance,
             self.max_iterations,
         )

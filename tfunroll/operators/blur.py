@@ -21,6 +21,8 @@ _FAST_LENGTHS = np.array([n for a, b, c in _POWERS if (n := 2**a * 3**b * 5**c) 
 class Blur(Operator):
     """What every kind of border shares."""
 
+    fallibility: Tensor = 1.0
+
     def __init__(self, kernel: Tensor) -> None:
         kernel = ops.convert_to_tensor(kernel, "float32")
         self.kernel = kernel[None] if len(kernel.shape) == 2 else kernel
@@ -47,10 +49,9 @@ class CircularBlur(Blur):
     def start(self, measurement: Tensor) -> Tensor:
         return self.adjoint(measurement)
 
-    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        response = self.response(prior)
-        residual = measurement - filtered(prior, response)
-        return prior + filtered(residual, response.conjugate * (1 / (response.power + weight)))
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
+        response = self.response(residual)
+        return filtered(residual, response.conjugate * (1 / (response.power + weight)))
 
 
 class MaskedBlur(CircularBlur):
@@ -69,16 +70,19 @@ class MaskedBlur(CircularBlur):
     def adjoint(self, measurement: Tensor) -> Tensor:
         return super().adjoint(measurement * self.recorded)
 
-    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+    def overlaid(self, measurement: Tensor) -> Tensor:
+        return measurement * self.recorded
+
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
         """A circular solve, after conjugate gradients have found the unrecorded measurements.
 
         Those are the ones that pull the estimate nowhere. Iterating on them converges several
         times sooner than iterating on the image, and stopping early errs towards the prior.
         """
-        response, unrecorded = self.response(prior), 1 - self.recorded
+        response, unrecorded = self.response(residual), 1 - self.recorded
         covariance = response.power + weight
         precision = 1 / covariance
-        residual = (measurement - filtered(prior, response)) * self.recorded
+        residual = residual * self.recorded
         residual -= conjugate_gradients(
             lambda values: filtered(values, precision) * unrecorded,
             filtered(residual, precision) * unrecorded,
@@ -86,7 +90,7 @@ class MaskedBlur(CircularBlur):
             self.max_iterations,
             preconditioner=lambda values: filtered(values, covariance) * unrecorded,
         )
-        return prior + filtered(residual, response.conjugate * precision)
+        return filtered(residual, response.conjugate * precision)
 
 
 class OpenBlur(Blur):
@@ -106,7 +110,7 @@ class OpenBlur(Blur):
         return self.visible(_off_grid(filtered(grid, self.response(grid)), like=image))
 
     def adjoint(self, measurement: Tensor) -> Tensor:
-        scene = self._surround(measurement)
+        scene = self.overlaid(measurement)
         grid = _on_grid(scene)
         return _off_grid(filtered(grid, self.response(grid).conjugate), like=scene)
 
@@ -125,13 +129,12 @@ class OpenBlur(Blur):
         _, height, width, _ = ops.shape(image)
         return image[:, top : height - bottom, left : width - right]
 
-    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        recorded = _on_grid(self._surround(ops.ones_like(measurement[:1, ..., :1])))
-        masked = MaskedBlur(self.kernel, recorded, self.tolerance)
-        solved = masked.solve(_on_grid(self._surround(measurement)), _on_grid(prior), weight)
-        return _off_grid(solved, like=prior)
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
+        recorded = _on_grid(self.overlaid(ops.ones_like(residual[:1, ..., :1])))
+        masked, scene = MaskedBlur(self.kernel, recorded, self.tolerance), self.overlaid(residual)
+        return _off_grid(masked.correction(_on_grid(scene), weight), like=scene)
 
-    def _surround(self, measurement: Tensor) -> Tensor:
+    def overlaid(self, measurement: Tensor) -> Tensor:
         return ops.pad(measurement, [(0, 0), *self.margins, (0, 0)])
 
 

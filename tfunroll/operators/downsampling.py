@@ -40,15 +40,15 @@ class Downsampling(Operator):
         """Bicubic interpolation, or repeated pixels."""
         return self.adjoint(measurement) * ops.cast(self.factor**2, "float32")
 
-    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
         """Exact: the filter is symmetric and borders are mirrored, so the DCT diagonalises ΦΦᵀ."""
-        sides = ops.shape(measurement)[1:3]
+        sides = ops.shape(residual)[1:3]
         cosines = list(map(_cosines, sides))
         shrunk = [ops.matmul(c, self._matrix(side)) for c, side in zip(cosines, sides, strict=True)]
         down, across = (ops.sum(ops.square(matrix), axis=1) for matrix in shrunk)
-        residual = _separable(measurement - self.forward(prior), *cosines)
+        residual = _separable(residual, *cosines)
         eigenvalues = down[:, None, None] * across[:, None]
-        return prior + _separable(residual / (eigenvalues + weight), *map(ops.transpose, shrunk))
+        return _separable(residual / (eigenvalues + weight), *map(ops.transpose, shrunk))
 
     def _matrix(self, coarse: Tensor) -> Tensor:
         """Φ along one side: (coarse, fine)."""

@@ -1,19 +1,23 @@
-"""Running a network with TensorFlow graphs of the loop's parts.
+"""Running a network behind an operator, as one TensorFlow graph or on a server.
 
-A graph of the whole loop would take as many times longer to trace as it has iterations. Each part
-is traced once per channel count, whatever the sizes.
+The graph is traced once per channel count, whatever the sizes. Its iterations share the graphs of
+the block and of the operator's methods, or it would take as many times longer to trace.
 """
 
 import functools
 from collections.abc import Callable, Sequence
 
+from keras import ops
+
 from tfunroll.models.folder import Network
-from tfunroll.models.graphs import any_size, compiled_proxes
+from tfunroll.models.graphs import any_size, compiled_proxes, per_channel_count
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
-from tfunroll.operators import Operator
+from tfunroll.operators import Downsampling, Operator
 from tfunroll.types import Array, Tensor
+
+Make = Callable[..., Operator]
 
 
 def invert(
@@ -25,23 +29,40 @@ def invert(
     return operator.visible(estimate)[0], operator.forward(estimate)[0]
 
 
+@functools.lru_cache(maxsize=8)
+def solver_of(network: UnrolledNetwork, make: Make) -> Callable[..., tuple[Tensor, Tensor]]:
+    """`invert`, of a plane, σ, the contrast and the arguments of `make`."""
+
+    @per_channel_count
+    def graph(y: Tensor, sigma: Tensor, contrast: Tensor, *arguments: Tensor) -> tuple[Tensor, ...]:
+        return invert(network, CompiledOperator(make, *arguments), sigma, contrast, y)
+
+    return lambda *inputs: graph(*(ops.cast(x, "float32") for x in inputs))
+
+
 def inverter(
-    network: Network, operator: Operator, plane: Array, sigma: float, **description: Tensor
+    network: Network, make: Make, plane: Array, sigma: float, **description: Tensor
 ) -> Callable[[Array], Sequence[Tensor]]:
-    """`invert`, for tiles of `plane`. A server is sent the `description` of the operator."""
+    """`invert` for tiles of `plane`, behind the operator that `make` gives for a `description`."""
     contrast = contrast_of(thinned(plane)[None].astype("float32"))[0]
     if isinstance(network, Served):
         inputs = description | {"sigma": sigma, "contrast": contrast}
         return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)
-    return functools.partial(invert, network, operator, sigma, contrast)
+    return lambda tile: solver_of(network, make)(tile, sigma, contrast, *description.values())
+
+
+def shrinking(factor: Tensor, box: Tensor) -> Operator:
+    """Of floats, which is all that requests carry."""
+    return Downsampling(ops.cast(factor, "int32"), box > 0)
 
 
 class CompiledOperator(Operator):
     """`make(*arguments)`, whose graphs serve any other arguments too."""
 
-    def __init__(self, make: Callable[..., Operator], *arguments: Tensor) -> None:
+    def __init__(self, make: Make, *arguments: Tensor) -> None:
         self._make = make
         self._arguments = arguments
+        self.fallibility = make(*arguments).fallibility
 
     def forward(self, image: Tensor) -> Tensor:
         return self._run("forward", image)
@@ -55,15 +76,21 @@ class CompiledOperator(Operator):
     def visible(self, image: Tensor) -> Tensor:
         return self._run("visible", image)
 
-    def solve(self, measurement: Tensor, prior: Tensor, weight: Tensor) -> Tensor:
-        return self._run("solve", measurement, prior, weight)
+    def overlaid(self, measurement: Tensor) -> Tensor:
+        return self._run("overlaid", measurement)
 
-    def _run(self, name: str, *inputs: Tensor) -> Tensor:
-        return _method(self._make, name, len(self._arguments))(*self._arguments, *inputs)
+    def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
+        return self._run("correction", residual, weight)
+
+    def _run(self, name: str, images: Tensor, *others: Tensor) -> Tensor:
+        method = _method(self._make, name, len(self._arguments))
+        result = method(*self._arguments, images, *others)
+        result.set_shape([None, None, None, images.shape[-1]])
+        return result
 
 
 @functools.cache
-def _method(make: Callable[..., Operator], name: str, count: int) -> Callable[..., Tensor]:
+def _method(make: Make, name: str, count: int) -> Callable[..., Tensor]:
     def method(*tensors: Tensor) -> Tensor:
         return getattr(make(*tensors[:count]), name)(*tensors[count:])
 

@@ -11,7 +11,7 @@ from tfunroll.models.served import Served
 from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.restore.arrays import plane_views
-from tfunroll.restore.compiled import CompiledOperator, inverter
+from tfunroll.restore.compiled import inverter
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
@@ -65,9 +65,9 @@ def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = 
         # A server has the open operator only, which a wrapped margin makes circular.
         fits = plane[..., 0].size <= 2 * tile**2 and not isinstance(network, Served)
         whole = boundary == "circular" and fits
-        operator = CompiledOperator(CircularBlur if whole else quick_open_blur, kernel)
+        make = CircularBlur if whole else quick_open_blur
         tiling = Tiling() if whole else Tiling(reach, tile, wraps=boundary == "circular")
-        return Solver(inverter(network, operator, plane, sigma, kernel=kernel), tiling)
+        return Solver(inverter(network, make, plane, sigma, kernel=kernel), tiling)
 
     return Inversion(solver)
 

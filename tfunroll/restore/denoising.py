@@ -65,6 +65,7 @@ def denoise(
     check_array(image)
     check_sigma(sigma)
     _check_options(image, sigma, noise, strength, repeat)
+    network = model_for("denoise", model)
     restored = converted(image, dtype)
     peak, total_sigma = peak_of(image, peak), with_rounding(sigma, image)
     # What the user says of the noise is all there is to it.
@@ -80,7 +81,6 @@ def denoise(
     pages = pages_of(image)
     if all(page.valid is not None and not page.valid.any() for page in pages):
         raise InputError("the image has nothing but NaN or codes for no data")
-    network = model_for("denoise", model)
     denoiser = with_strength(denoiser_of(network, iterations), strength)
     planes = [
         _Plane(number, pages[number], each, denoiser, repair)

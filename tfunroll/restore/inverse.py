@@ -11,7 +11,7 @@ from tfunroll.noise.description import WhiteNoise
 from tfunroll.noise.equivalent import equivalent_noise
 from tfunroll.restore.arrays import in_type
 from tfunroll.restore.result import Result, overall_sigma
-from tfunroll.risk.measurement import MeasurementError, assess_measurement, summarise_measurements
+from tfunroll.risk.measurement import MeasurementRisk, assess_measurement, summarise_measurements
 from tfunroll.risk.report import Risk, with_rounding
 from tfunroll.types import Array, Tensor
 
@@ -62,7 +62,7 @@ class Inversion:
 
         def assess(
             plane: Array, noise: WhiteNoise, solver: Solver, predicted: Array
-        ) -> MeasurementError:
+        ) -> MeasurementRisk:
             found = noise if sigma is None else self._noise(plane)
             return assess_measurement(
                 plane, predicted, solver.predict, solver.tiling, found, total_sigma

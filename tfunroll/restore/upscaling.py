@@ -10,9 +10,8 @@ from tfunroll.io.enlarging import check_downsampling
 from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.tiles import TILE, Tiling
-from tfunroll.operators import Downsampling
 from tfunroll.restore.arrays import plane_views
-from tfunroll.restore.compiled import CompiledOperator, inverter
+from tfunroll.restore.compiled import inverter, shrinking
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.types import Array
@@ -60,10 +59,8 @@ def upscale(
 
 
 def upscaling(network: Network, factor: int, method: Method, tile: int = TILE) -> Inversion:
-    operator = CompiledOperator(Downsampling, factor, method == "box")
-
     def solver(plane: Array, sigma: float) -> Solver:
-        run = inverter(network, operator, plane, sigma, factor=factor, box=method == "box")
+        run = inverter(network, shrinking, plane, sigma, factor=factor, box=method == "box")
         return Solver(run, Tiling(REACH, tile // factor))
 
     return Inversion(solver)

@@ -9,7 +9,7 @@ import numpy as np
 from tfunroll.models.tiles import Tiling
 from tfunroll.noise.description import WhiteNoise
 from tfunroll.risk.measurement import (
-    MeasurementError,
+    MeasurementRisk,
     assess_measurement,
     summarise_measurements,
 )
@@ -39,7 +39,7 @@ def kspace_noise(kspace: Array, mask: Array) -> WhiteNoise:
 
 
 def risk_of_kept(noise: WhiteNoise, samples: int) -> Risk:
-    outcome = MeasurementError(samples, 0.0, KEPT, samples * noise.sigma**2, samples, noise.sigma)
+    outcome = MeasurementRisk(samples, 0.0, KEPT, samples * noise.sigma**2, samples, noise.sigma)
     return _summarised(replace(outcome, reason=noise.doubt))
 
 
@@ -54,5 +54,5 @@ def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: 
     return _summarised(replace(parts, count=parts.count // 2, dof=dof, sigma=sigma))
 
 
-def _summarised(error: MeasurementError) -> Risk:
+def _summarised(error: MeasurementRisk) -> Risk:
     return replace(summarise_measurements([error]), reason=error.reason or SAMPLED_ONLY)

@@ -21,7 +21,7 @@ NO_PSNR = "the measurement says nothing of the detail that it lost, so only its 
 
 
 @dataclass(frozen=True)
-class MeasurementError:
+class MeasurementRisk:
     """Of one plane. Without a method there is no estimate, and `reason` says why."""
 
     count: int
@@ -40,20 +40,20 @@ def assess_measurement(
     tiling: Tiling,
     found: WhiteNoise,
     sigma: float | None,
-) -> MeasurementError:
+) -> MeasurementRisk:
     """`found` is the noise as estimated, of infinite tolerance if it could not be measured."""
     # The holes of a mask are not measurements, and have no noise.
     count = int(np.count_nonzero((measured != 0) | (predicted != 0))) or 1
     rss = squared_distance(predicted, measured)
     unchecked = sigma is not None and math.isinf(found.tolerance)
     if sigma == 0 and (unchecked or found.doubt):
-        return MeasurementError(count, rss, "the residual, as σ is 0", rss)
+        return MeasurementRisk(count, rss, "the residual, as σ is 0", rss)
     if not unchecked:
         if found.doubt:
-            return MeasurementError(count, rss, reason=found.doubt)
+            return MeasurementRisk(count, rss, reason=found.doubt)
         flags = noiseless(thinned(measured).astype(np.float32), found.profile_for(measured))
         if max(map(np.mean, flags)) > 0.01:
-            return MeasurementError(count, rss, reason="some pixels are clipped or blank")
+            return MeasurementRisk(count, rss, reason="some pixels are clipped or blank")
     borne_out = sigma is not None and (unchecked or abs(sigma / found.sigma - 1) < found.tolerance)
     level = sigma if sigma and borne_out else found.sigma
 
@@ -70,11 +70,11 @@ def assess_measurement(
     method, error = (SURE, sure) if borne_out or sure > identity + slack else (IDENTITY, identity)
     if error <= math.sqrt(2 * count) * level**2:
         reason = "the error is too small to measure in so few pixels, or σ is too high"
-        return MeasurementError(count, rss, dof=dof, reason=reason)
-    return MeasurementError(count, rss, method, error, dof, level)
+        return MeasurementRisk(count, rss, dof=dof, reason=reason)
+    return MeasurementRisk(count, rss, method, error, dof, level)
 
 
-def summarise_measurements(planes: list[MeasurementError]) -> Risk:
+def summarise_measurements(planes: list[MeasurementRisk]) -> Risk:
     rss, count = sum(plane.rss for plane in planes), sum(plane.count for plane in planes)
     reasons = [plane.reason for plane in planes if plane.reason]
     if reasons or not planes:

@@ -77,6 +77,23 @@ def equispaced_lines(shape: Sides, rate: float, rng: np.random.Generator) -> Arr
     return _lines(shape, rate, lambda free, n: ((offset + np.arange(n)) * free / n).astype(int))
 
 
+def regular_lines(shape: Sides, rate: float, rng: np.random.Generator) -> Array:
+    """Parallel imaging: every nth column, with a centre unless that was scanned separately."""
+    step = int(np.clip(round(1.3 / rate), 2, 6))
+    columns = (np.arange(shape[1]) - shape[1] // 2) % step == 0
+    columns[centre(shape[1], min(rng.choice([1, 16, 24, 24, 32]), shape[1] // 4))] = True
+    return np.tile(columns, (shape[0], 1))
+
+
+def partial_fourier(shape: Sides, rng: np.random.Generator) -> Array:
+    """From 9/16 to 7/8 of the columns, or of the rows, starting at either end."""
+    axis = rng.integers(2)
+    kept = (np.arange(shape[axis]) < rng.uniform(9 / 16, 7 / 8) * shape[axis])[
+        :: rng.choice([-1, 1])
+    ]
+    return np.broadcast_to(kept if axis else kept[:, None], shape)
+
+
 MASKS = {
     "variable-density": variable_density,
     "poisson": poisson_disc,

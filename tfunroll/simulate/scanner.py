@@ -1,8 +1,12 @@
 """What a scanner adds to anatomy: phase, coil sensitivities and noise. Arrays are complex64."""
 
 import numpy as np
+import scipy.ndimage
+import scipy.special
 
 from tfunroll.types import Array
+
+ROUGH_SHARE = 0.35
 
 
 def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
@@ -13,7 +17,7 @@ def complex_noise(shape: tuple[int, ...], rng: np.random.Generator) -> Array:
 def smooth_field(shape: tuple[int, ...], wavelength: float, rng: np.random.Generator) -> Array:
     """A complex random field of unit power, whose waves are about `wavelength` pixels long."""
     down, across = (
-        np.exp(2j * np.pi * np.outer(np.arange(side), rng.normal(size=12) / wavelength))
+        np.exp(2j * np.pi * np.outer(np.arange(side), rng.normal(size=12) / wavelength)).astype("F")
         for side in shape
     )
     return (down @ complex_noise((12, 12), rng) @ across.T / 12).astype(np.complex64)
@@ -30,7 +34,32 @@ def random_phase(magnitude: Array, rng: np.random.Generator) -> Array:
         + spread(0.06) * smooth_field(shape, 30, rng).real
         + spread(0.15) * tissue * smooth_field(shape, 300, rng).real
     )
-    return np.exp(1j * angle).astype(np.complex64)
+    if rng.random() < ROUGH_SHARE:
+        angle += _rough_phase(magnitude / (magnitude.max() or 1), rng)
+    angle = angle.astype(np.float32)
+    return np.cos(angle) + 1j * np.sin(angle)
+
+
+def _rough_phase(magnitude: Array, rng: np.random.Generator) -> Array:
+    """A gradient echo in the body: fat beside water, flow, wraps near air, and signal voids."""
+    shape, spread = magnitude.shape, rng.exponential
+    tissue = scipy.ndimage.gaussian_filter(magnitude, rng.uniform(0.3, 1.5))
+    tissue = tissue + 0.15 * smooth_field(shape, 120, rng).real
+    fat, vessels = (
+        scipy.special.expit(rng.uniform(15, 80) * (x - np.quantile(x[::4, ::4], rng.uniform(*at))))
+        for x, at in (
+            (tissue, (0.5, 0.95)),
+            (tissue * smooth_field(shape, 50, rng).real, (0.95, 1)),
+        )
+    )
+    near_air = scipy.ndimage.gaussian_filter(tissue.clip(0, 0.3), rng.uniform(2, 6))
+    return (
+        rng.uniform(-np.pi, np.pi) * fat * (rng.random() < 0.7)
+        + rng.normal(0, 1.2) * vessels
+        + spread(2.0) * smooth_field(shape, rng.uniform(60, 250), rng).real
+        + spread(5.0) * near_air * smooth_field(shape, 150, rng).real
+        + spread(0.15) * smooth_field(shape, 8, rng).real / (1 + 20 * magnitude) * 4
+    )
 
 
 def random_coils(count: int, shape: tuple[int, ...], rng: np.random.Generator) -> Array:

@@ -38,7 +38,7 @@ def close_up(photo: Array, rng: Generator) -> Array:
     zoom, (height, width, _) = log_uniform(rng, 1.3, 5), photo.shape
     part = photo[: int(height / zoom) + 1, : int(width / zoom) + 1]
     part = _blurred(_grainless(part, rng) if rng.random() < 0.75 else part, rng.uniform(0.3, 1))
-    return photograph(_resized(part, height, width).clip(0, 1), rng)
+    return photograph(resized(part, height, width).clip(0, 1), rng)
 
 
 def unsharp(photo: Array, rng: Generator) -> Array:
@@ -245,10 +245,10 @@ def _colour(photo: Array, rng: Generator) -> tuple[int, ...]:
 def _cloud(height: int, width: int, scale: float, rng: Generator) -> Array:
     """A smooth random field of about unit variance."""
     coarse = rng.standard_normal((int(height / scale) + 2, int(width / scale) + 2, 1), np.float32)
-    return _resized(coarse, height, width)[..., 0]
+    return resized(coarse, height, width)[..., 0]
 
 
-def _resized(image: Array, height: int, width: int) -> Array:
+def resized(image: Array, height: int, width: int) -> Array:
     planes = (
         Image.fromarray(np.asarray(image[..., at], np.float32)) for at in range(image.shape[-1])
     )

@@ -1,13 +1,14 @@
 """Cameras, microscopes and scanners: from a scene between 0 and 1 to what their files hold."""
 
+import io
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
-import imagecodecs
 import numpy as np
 import scipy.fft
 import scipy.ndimage
 from numpy.random import Generator
+from PIL import Image
 
 from tfunroll.simulate import scenes
 from tfunroll.simulate.noise import log_uniform
@@ -50,7 +51,7 @@ def random_capture(photo: Array, rng: Generator) -> Capture:
 
 
 def flawless(scene: Array, rng: Generator) -> Capture:
-    return Capture(_bytes(scene) if rng.random() < 0.8 else scene, scene, scene)
+    return Capture(as_bytes(scene) if rng.random() < 0.8 else scene, scene, scene)
 
 
 def additive(
@@ -66,7 +67,7 @@ def additive(
     noise = uneven(noise, rng) if rng.random() < 0.08 else noise
     capture = Capture(scene + noise, scene, scene, sigma if noise is white else None)
     if rng.random() < 0.5 if clipped is None else clipped:
-        return _bent(capture, _bytes(capture.noisy))
+        return _bent(capture, as_bytes(capture.noisy))
     return capture
 
 
@@ -102,7 +103,7 @@ def detector(scene: Array, rng: Generator) -> Capture:
         return capture
     gain = rng.uniform(0.5, 1.6) if rng.random() < 0.6 else log_uniform(rng, 0.04, 0.5)
     offset = rng.choice([0, rng.uniform(-0.01, 0.1)])
-    stored = _bytes(gain * capture.noisy + offset)
+    stored = as_bytes(gain * capture.noisy + offset)
     clean = np.asarray(gain * scene + offset, np.float32)
     return _black_level_kept(_bent(Capture(stored, clean, clean), stored))
 
@@ -135,7 +136,7 @@ def camera(scene: Array, rng: Generator) -> Capture:
         black, white = toe ** (1 / gamma), (1 + toe) ** (1 / gamma)
         return ((values.clip(0, 1) + toe) ** (1 / gamma) - black) / (white - black)
 
-    clean, noisy = develop(light), _bytes(develop(light + noise))
+    clean, noisy = develop(light), as_bytes(develop(light + noise))
     return _black_level_kept(_bent(Capture(noisy, clean, clean), noisy))
 
 
@@ -149,14 +150,20 @@ def magnitude(scene: Array, rng: Generator) -> Capture:
     return _bent(Capture(scene, scene, scene), np.linalg.norm(noise, axis=0))
 
 
+def as_jpeg(image: Array, quality: int, rng: Generator) -> Array:
+    stored, file = np.asarray(np.rint(255 * image.clip(0, 1)), np.uint8), io.BytesIO()
+    colour = {"subsampling": int(rng.choice([2, 2, 1, 0]))} if image.shape[-1] == 3 else {}
+    Image.fromarray(stored if colour else stored[..., 0]).save(
+        file, "JPEG", quality=quality, **colour
+    )
+    return np.asarray(Image.open(file), np.float32).reshape(image.shape) / 255
+
+
 def compressed(capture: Capture, quality: int, rng: Generator) -> Capture:
-    stored = np.ascontiguousarray(np.rint(255 * _bytes(capture.noisy)), np.uint8)
-    sampling = rng.choice(["420", "420", "422", "444"]) if stored.shape[-1] == 3 else None
-    file = imagecodecs.jpeg8_encode(stored, level=quality, subsampling=sampling and str(sampling))
-    noisy = np.asarray(imagecodecs.jpeg8_decode(file), np.float32).reshape(stored.shape) / 255
+    stored, noisy = as_bytes(capture.noisy), as_jpeg(capture.noisy, quality, rng)
     if capture.noisy.min() < -0.01 or capture.noisy.max() > 1.01:
-        capture = _bent(capture, _bytes(capture.noisy))
-    coding, before = np.var(noisy - stored / 255), np.var(stored / 255 - capture.mean)
+        capture = _bent(capture, as_bytes(capture.noisy))
+    coding, before = np.var(noisy - stored), np.var(stored - capture.mean)
     share = float(coding / (coding + before + 1e-12))
     return replace(capture, noisy=noisy, white=None, compression=share)
 
@@ -237,5 +244,5 @@ def _softened(images: Array, width: float, amount: float) -> Array:
     return images + amount * (blurred - images)
 
 
-def _bytes(values: Array) -> Array:
+def as_bytes(values: Array) -> Array:
     return np.asarray(np.rint(255 * values.clip(0, 1)) / 255, np.float32)

@@ -1,73 +1,76 @@
-"""The training loop."""
+"""The training loop under TensorFlow, which resumes exactly and spans machines."""
 
+import collections
+import itertools
 import logging
 import math
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import fmean
 
-import keras
 import tensorflow as tf
 from tqdm import tqdm
 
-from tfunroll.errors import InputError
-from tfunroll.training.course import Course
-from tfunroll.training.recipe import Budget, Recipe
-from tfunroll.training.run_folder import CHECKPOINTS
+from tfunroll.training.experiment import Experiment
+from tfunroll.training.recipe import Budget, Diverged, Progress
+from tfunroll.training.run_folder import CHECKPOINTS, record_seen
 from tfunroll.training.state import State
 from tfunroll.training.workers import shard
 from tfunroll.types import Example
 
 CHECKPOINT_SECONDS = 15
 LOG_STEPS = 20
+PREFETCHED = 4
 VALIDATION_STEPS = 2000
 """Validation comes after each fifth of a run, and at least this often."""
 
 log = logging.getLogger(__name__)
 
 
-class Diverged(InputError):
-    """Training stopped, and the network has the weights that validated best."""
-
-
 class Loop:
-    """Trains a course's network, from the latest checkpoint in `folder` if there is one.
+    """Trains a experiment's network, from the latest checkpoint in `folder` if there is one.
 
     Every worker runs the same loop, and only the chief has a `folder`, where `logs` go by default.
     """
 
     def __init__(
         self,
-        course: Course,
+        experiment: Experiment,
         folder: Path | None,
         strategy: tf.distribute.Strategy,
         logs: Path | None = None,
     ) -> None:
-        self.course = course
-        self.recipe = course.recipe
+        self.experiment = experiment
+        self.recipe = experiment.recipe
         self.strategy = strategy
         self.writer = tf.summary.create_noop_writer()
         if folder:
             self.writer = tf.summary.create_file_writer(str(logs or folder / "logs"))
         with strategy.scope():
-            self.optimizer = _optimizer(self.recipe)
-            self.optimizer.build(course.network.trainable_variables)
-        checkpoints = folder and folder / CHECKPOINTS
-        self.state = State(course.network, self.optimizer, checkpoints, strategy)
+            self.optimizer = experiment.optimizer()
+            self.optimizer.build(experiment.network.trainable_variables)
+        self.checkpoints = folder and folder / CHECKPOINTS
+        self.state = State(experiment.network, self.optimizer, self.checkpoints, strategy)
+        self._record_seen()
 
     @property
     def step(self) -> int:
         return int(self.optimizer.iterations.numpy())
 
+    @property
+    def progress(self) -> Progress:
+        return Progress(self.step, float(self.state.seconds))
+
     def run(self, budget: Budget, verbose: bool = True) -> None:
         """Train until the budget is spent. Tracing, validation and checkpoints count against it."""
         step, saved = self.step, float(self.state.seconds)
         origin, progress = time.monotonic() - saved, budget.progress(step, saved)
-        batches = iter(shard(self.strategy, self.course.dataset(step)))
+        batches = iter(shard(self.strategy, dataset(self.experiment.batch, step)))
         advance = tf.function(self._advance, autograph=False)
         bar = tqdm(
             total=1.0,
@@ -97,15 +100,14 @@ class Loop:
                 save = seconds - saved > CHECKPOINT_SECONDS or progress == 1 or stopping
                 if not math.isfinite(loss) or ((validate or save) and not self.state.is_finite):
                     self.state.return_to_best()
-                    raise Diverged(
-                        f"the loss is not finite at step {step}; try a lower learning rate"
-                    )
+                    raise Diverged(step)
                 if validate or save or step % LOG_STEPS == 0:
                     self._record({"loss/training": fmean(losses), "learning_rate": rate})
                     losses.clear()
                 if validate:
                     self._validate(bar)
                 if save:
+                    self._record_seen()
                     self.state.save(saved := seconds)
                 if stopping:
                     log.warning("stopped at step %d; the same command resumes", step)
@@ -123,14 +125,18 @@ class Loop:
 
     def _update(self, example: Example) -> tf.Tensor:
         with tf.GradientTape() as tape:
-            losses = self.course.loss(example, training=True)
+            losses = self.experiment.loss(example, training=True)
             # Gradients are summed over replicas, so each takes its share of the global mean.
             share = tf.reduce_sum(losses) / self.recipe.batch_size
-        weights = self.course.network.trainable_variables
+        weights = self.experiment.network.trainable_variables
         pairs = zip(tape.gradient(share, weights), weights, strict=True)
         # Grey batches do not reach the chroma weights.
         self.optimizer.apply_gradients([pair for pair in pairs if pair[0] is not None])
         return tf.reduce_mean(losses)
+
+    def _record_seen(self) -> None:
+        if self.checkpoints and (seen := self.experiment.provenance().get("noisy_pictures")):
+            self.experiment.seen_earlier = record_seen(self.checkpoints, seen)
 
     def _record(self, scalars: dict[str, float]) -> None:
         with self.writer.as_default(self.step):
@@ -139,7 +145,7 @@ class Loop:
 
     def _validate(self, bar: tqdm) -> None:
         with self.writer.as_default(self.step):
-            scores = self.course.validate()
+            scores = self.experiment.validate()
         self._record(scores)
         self.state.keep_if_best(scores["loss/validation"])
         if decibels := scores.get("psnr", scores.get("snr")):
@@ -168,15 +174,20 @@ def _deferred_interrupts() -> Iterator[threading.Event]:
             signal.signal(number, usual[number])
 
 
-def _optimizer(recipe: Recipe) -> keras.Optimizer:
-    if recipe.optimizer == "adam":
-        return keras.optimizers.Adam(recipe.learning_rate, beta_1=0.9)
-    return keras.optimizers.Muon(
-        recipe.learning_rate,
-        momentum=0.9,
-        weight_decay=0.05,
-        adam_lr_ratio=2.5,
-        adam_beta_2=0.99,
-        adam_weight_decay=None,
-        epsilon=1e-10,
-    )
+def dataset(batch: Callable[[int], Example], first_step: int = 0) -> tf.data.Dataset:
+    """The batches from `first_step` on, simulated while the ones before them train."""
+    specs = {
+        name: tf.TensorSpec([len(values), *[None] * (values.ndim - 1)], values.dtype)
+        for name, values in batch(first_step).items()
+    }
+
+    def ahead() -> Iterator[Example]:
+        # With deterministic operations, as on a GPU, tf.data would not prefetch from Python.
+        with ThreadPoolExecutor(1) as pool:
+            futures = (pool.submit(batch, step) for step in itertools.count(first_step))
+            pending = collections.deque(itertools.islice(futures, PREFETCHED))
+            for future in futures:
+                pending.append(future)
+                yield pending.popleft().result()
+
+    return tf.data.Dataset.from_generator(ahead, output_signature=specs)

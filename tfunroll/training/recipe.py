@@ -1,7 +1,9 @@
-"""How a network is trained, and the named choices."""
+"""How a network is trained."""
 
-from dataclasses import dataclass, replace
-from typing import Literal
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+from tfunroll.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,9 @@ class Recipe:
     sigma: float | None = None
     """The noise level. None means every level for clean data, and an estimate for noisy data."""
     noise: str | None = None
-    """What a denoiser's clean images get: "real" noise, or else white noise."""
+    """What clean images get: the "real" faults of instruments, or else white noise."""
+    varied: bool | None = None
+    """Whether patches are also shrunk and recoloured, so that a long run does not memorise them."""
     kernel: str | None = None
     factor: int | None = None
     downsampling: str | None = None
@@ -47,7 +51,7 @@ class Recipe:
         return self.learning_rate * min(1, warm_up, cool_down) * (1 - progress)
 
 
-_PAPER = Recipe(
+PAPER = Recipe(
     optimizer="adam",
     learning_rate=1e-3,
     schedule="drop",
@@ -58,31 +62,8 @@ _PAPER = Recipe(
     sigma=25.0,
     keep_best=False,
 )
-_PAPER_INVERSE = replace(_PAPER, patch_size=50, sigma=2.0)
-
-RECIPES = {
-    "denoise": {"fast": Recipe(), "paper": _PAPER},
-    "deblur": {"fast": Recipe(), "paper": replace(_PAPER_INVERSE, kernel="gaussian:1.6")},
-    "upscale": {
-        "fast": Recipe(),
-        "paper": replace(_PAPER_INVERSE, factor=2, downsampling="box", sigma=0.0),
-    },
-    "reconstruct": {"fast": Recipe(), "paper": _PAPER_INVERSE},
-    "mri": {
-        "fast": Recipe(batch_size=2, patch_size=96),
-        "paper": replace(
-            _PAPER,
-            learning_rate=3e-4,
-            batch_size=4,
-            patch_size=320,
-            samples=5120,
-            sigma=0.0,
-            mask="variable-density:20",
-            coils=1,
-        ),
-    },
-}
-"""By task and preset."""
+FULL = Recipe(learning_rate=3e-3, batch_size=16, patch_size=128, noise="real", varied=True)
+"""For a GPU, or for many hours."""
 
 
 @dataclass(frozen=True)
@@ -97,3 +78,15 @@ class Budget:
             return step / self.steps
         assert self.minutes is not None
         return seconds / (60 * self.minutes)
+
+
+class Progress(NamedTuple):
+    steps: int
+    seconds: float
+
+
+class Diverged(InputError):
+    """Training stopped, and the network has the last weights that were known to be good."""
+
+    def __init__(self, step: int) -> None:
+        super().__init__(f"the loss is not finite at step {step}; try a lower learning rate")

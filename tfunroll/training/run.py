@@ -1,50 +1,37 @@
 """A training run, from settings to a finished model folder."""
 
-import errno
-import logging
-import os
-import zlib
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import keras
-import tensorflow as tf
 
-from tfunroll.deploy.export import export
 from tfunroll.errors import InputError
 from tfunroll.io.planes import Collection
 from tfunroll.models.folder import save_model
 from tfunroll.runtime import check_not_forked
-from tfunroll.training.course import Course
-from tfunroll.training.images.settings import ImageSettings
-from tfunroll.training.loop import Diverged, Loop
-from tfunroll.training.mri.settings import MriSettings
-from tfunroll.training.record import card_of, identity_of
-from tfunroll.training.run_folder import began_in_format_1, check_unfinished, claim, default_folder
+from tfunroll.task import task_named
+from tfunroll.training.keras_loop import fit_with_keras
+from tfunroll.training.recipe import Progress
+from tfunroll.training.record import card_of
+from tfunroll.training.run_folder import (
+    LAST_GOOD,
+    began_in_format_1,
+    check_unfinished,
+    claim,
+    default_folder,
+)
 from tfunroll.training.settings import Settings
-from tfunroll.training.speech.settings import SpeechSettings
-from tfunroll.training.workers import default_strategy, from_chief, is_chief
 
-SETTINGS: dict[str, type[Settings]] = {
-    "denoise": ImageSettings,
-    "deblur": ImageSettings,
-    "upscale": ImageSettings,
-    "reconstruct": ImageSettings,
-    "mri": MriSettings,
-    "speech": SpeechSettings,
-}
-"""By task."""
-LAST_GOOD = "last_good"
-
-log = logging.getLogger(__name__)
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
 def fit(
     data: Collection | None = None,
     *,
     verbose: bool = True,
-    strategy: tf.distribute.Strategy | None = None,
+    strategy: "tf.distribute.Strategy | None" = None,
     **options: Any,
 ) -> keras.Model:
     """Train on a folder, a file or a list of files and arrays, and write a model folder.
@@ -56,74 +43,35 @@ def fit(
     """
     check_not_forked()
     settings = _settings(data, options)
-    strategy = strategy or default_strategy()
     folder = Path(settings.out or default_folder(settings.task))
     if settings.task == "denoise" and settings.init and began_in_format_1(folder):
         # The model that it started from had no parts for real noise, whatever that name is now.
         settings = _settings(data, options | {"noise": "white"})
-    try:
-        if is_chief(strategy):
-            check_unfinished(folder)
-            return _lead(settings, settings.course(strategy), folder, strategy, verbose)
-        course = settings.course(strategy)
-        _check_agreement(identity_of(settings, course), strategy)
-        Loop(course, None, strategy).run(settings.budget(), verbose=False)
-        return course.network
-    except (OSError, tf.errors.OpError) as error:
-        if cause := _outside_cause(error):
-            raise InputError(
-                f"{cause}; the same command resumes from the last checkpoint"
-            ) from error
-        raise
+    if keras.backend.backend() != "tensorflow":
+        return _run_with_keras(settings, folder)
+    from tfunroll.training.tensorflow_run import run
+
+    return run(settings, folder, strategy, verbose)
 
 
-def _lead(
-    settings: Settings,
-    course: Course,
-    folder: Path,
-    strategy: tf.distribute.Strategy,
-    verbose: bool,
-) -> keras.Model:
-    identity = identity_of(settings, course)
-    with claim(folder, identity):
-        _check_agreement(identity, strategy)
-        loop = Loop(course, folder, strategy)
-        if loop.step:
-            log.warning("resuming %s from step %d", folder, loop.step)
-        try:
-            loop.run(settings.budget(), verbose)
-        except Diverged as error:
-            save_model(course.network, card_of(settings, course, loop, {}), folder / LAST_GOOD)
-            raise InputError(f"{error}. The best model is in {folder / LAST_GOOD}") from error
+def _run_with_keras(settings: Settings, folder: Path) -> keras.Model:
+    """It neither validates nor resumes, and leaves snapshots to go on from with `init`."""
+    check_unfinished(folder)
+    experiment = settings.experiment()
 
-        scores = {"validation": course.report(folder)}
-        if course.exportable:
-            export(course.network, settings.task, folder)
-        save_model(course.network, card_of(settings, course, loop, scores), folder)
-    return course.network
+    def save(progress: Progress, target: Path = folder / LAST_GOOD) -> None:
+        save_model(experiment.network, card_of(settings, experiment, progress, {}), target)
 
-
-def _check_agreement(identity: dict[str, Any], strategy: tf.distribute.Strategy) -> None:
-    own = [zlib.crc32(str(value).encode()) for value in identity.values()]
-    (chiefs,) = from_chief(strategy, [tf.constant(own, tf.int64)])
-    if different := [
-        name for name, a, b in zip(identity, own, chiefs.numpy(), strict=True) if a != b
-    ]:
-        raise InputError(f"this worker differs from the chief in {', '.join(different)}")
-
-
-def _outside_cause(error: Exception) -> str | None:
-    """What went wrong, if the machines are at fault and not the program."""
-    if os.strerror(errno.ENOSPC) in str(error) or os.strerror(errno.EDQUOT) in str(error):
-        return "the disk is full"
-    lost = isinstance(error, tf.errors.UnavailableError) or "ollective" in str(error)
-    return "another worker has stopped" if lost else None
+    with claim(folder, {}):
+        # A user's operator computes with the backend, which a forked worker cannot use.
+        parallel = experiment.exportable
+        save(fit_with_keras(experiment, settings.budget(), save, parallel), folder)
+    return experiment.network
 
 
 def _settings(data: Collection | None, options: dict[str, Any]) -> Settings:
     task = options.get("task", "denoise" if options.get("operator") is None else "reconstruct")
-    if task not in SETTINGS:
-        raise InputError(f"task must be {' or '.join(SETTINGS)}, not {task!r}")
-    if foreign := options.keys() - {field.name for field in fields(SETTINGS[task])}:
+    kind: Any = task_named(task).settings
+    if foreign := options.keys() - {field.name for field in fields(kind)}:
         raise InputError(f"{min(foreign)} does not apply to the task {task}")
-    return SETTINGS[task](data, **options | {"task": task})
+    return kind(data, **options | {"task": task})

@@ -14,6 +14,7 @@ from tfunroll.io import atomic_path
 from tfunroll.models.card import CARD_FILE
 
 CHECKPOINTS = "checkpoints"
+LAST_GOOD = "last_good"
 SETTINGS_FILE = "settings.json"
 
 
@@ -50,11 +51,25 @@ def claim(folder: Path, settings: dict[str, Any]) -> Iterator[None]:
             if before.get("loss") == "sure" and began_in_format_1(folder):
                 # Its digest was of whitened pictures, so only their number can be compared.
                 before["data"] = before["data"].split("(")[0] + "(" + settings["data"].split("(")[1]
+            # These were measured on other random numbers.
+            before.pop("the measurements' roughness", None)
+            if "the mask's samples" in before and not before["mask"]:
+                del before["the mask's samples"]
             check_same(before, settings, folder)
         else:
             with atomic_path(record) as draft:
                 draft.write_text(json.dumps(settings, indent=2))
         yield
+
+
+def record_seen(checkpoints: Path, fingerprints: set[str]) -> frozenset[str]:
+    """Add to the list of noisy pictures that the run has trained on, and return all of it."""
+    record = checkpoints / "seen.txt"
+    known = frozenset(record.read_text().split() if record.exists() else ())
+    if not fingerprints <= known:
+        with atomic_path(record) as draft:
+            draft.write_text("\n".join(sorted(known | fingerprints)))
+    return known | fingerprints
 
 
 def began_in_format_1(folder: Path) -> bool:

@@ -4,27 +4,30 @@ import math
 import os
 import shlex
 from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeVar
-
-import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import Collection, short_name
 from tfunroll.models.card import Card
-from tfunroll.training.course import Course
-from tfunroll.training.recipe import RECIPES, Budget, Recipe
+from tfunroll.task import task_named
+from tfunroll.training.experiment import Experiment
+from tfunroll.training.recipe import Budget, Recipe
 
 DEFAULT_MINUTES = 5.0
 
 Preset = TypeVar("Preset")
+Scope = Callable[[], AbstractContextManager[Any]]
+"""That of a distribution strategy."""
 
 
 @dataclass(frozen=True)
 class Settings(ABC):
     """The options that all training commands have. None leaves a choice to the preset."""
 
-    CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {"preset": ("fast", "paper")}
+    CHOICES: ClassVar[dict[str, tuple[object, ...]]] = {"preset": ("fast", "full", "paper")}
     FILES: ClassVar[tuple[str, ...]] = ("data", "val", "init")
     """The options that may name a path."""
     SIGNED: ClassVar[tuple[str, ...]] = ("seed",)
@@ -61,11 +64,11 @@ class Settings(ABC):
             raise InputError("give minutes or steps, not both")
 
     @abstractmethod
-    def course(self, strategy: tf.distribute.Strategy) -> Course:
+    def experiment(self, replicas: int = 1, scope: Scope = nullcontext) -> Experiment:
         """Read the data and make the network."""
 
     def preset_recipe(self) -> Recipe:
-        return RECIPES[self.task][self.preset]
+        return task_named(self.task).recipes[self.preset]
 
     def recipe(self, replicas: int = 1, parent: Card | None = None) -> Recipe:
         """`parent` is the card of `init`."""
@@ -73,7 +76,7 @@ class Settings(ABC):
         recipe = replace(recipe, batch_size=replicas * math.ceil(recipe.batch_size / replicas))
         if self.batch_size and self.batch_size % replicas:
             raise InputError(f"the batch size must be a multiple of the {replicas} devices")
-        if parent:
+        if parent and self.preset != "full":
             # The full rate would undo what the model has learned.
             caution = 8 if parent.task == self.task else 3
             recipe = replace(recipe, learning_rate=recipe.learning_rate / caution)
@@ -87,7 +90,7 @@ class Settings(ABC):
 
     def command(self) -> str:
         """The command for these settings. Cards get shared, so it names folders without paths."""
-        words = ["python", "-m", f"train.{self.task}"]
+        words = ["tfunroll", "train", self.task]
         for field in fields(self):
             value = getattr(self, field.name)
             if field.name in ("task", "out", "terms", "operator") or value is None:

@@ -4,14 +4,14 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import keras
-import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.folder import load_model
-from tfunroll.models.presets import ARCHITECTURES, Architecture
+from tfunroll.models.presets import Architecture
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.settings import Settings
+from tfunroll.task import task_named
+from tfunroll.training.settings import Scope, Settings
 
 
 @dataclass(frozen=True)
@@ -32,25 +32,31 @@ class UnrolledSettings(Settings):
 
     def architecture_from(self, parent: Architecture) -> Architecture:
         """The network to train from `init`: its proximal block, in this task's loop."""
-        preset = ARCHITECTURES[self.task][self.preset]
-        loop = preset if parent.step == "gradient" != preset.step else parent
+        presets = task_named(self.task).architectures
+        fast = presets["paper" if self.preset == "paper" else "fast"]
+        loop = fast if parent.step == "gradient" != fast.step else parent
         design = replace(
             parent,
             step=loop.step,
             iterations=self.iterations or loop.iterations,
             sharing=self.sharing or loop.sharing,
+            # A block can grow deeper, as its new parts start with little effect.
+            blocks=max(self.blocks or 0, parent.blocks)
+            if parent.prox == "shrinkage"
+            else parent.blocks,
         )
-        if self.override(design) != design or design.kind != preset.kind:
+        full = fast if self.preset == "paper" else presets["full"]
+        if self.override(design) != design or design.kind not in (fast.kind, full.kind):
             raise InputError(
                 f"{self.init} is another network than these settings ask for: {parent}"
             )
         return design
 
     def network(
-        self, design: Architecture, parent: UnrolledNetwork | None, strategy: tf.distribute.Strategy
+        self, design: Architecture, parent: UnrolledNetwork | None, scope: Scope
     ) -> UnrolledNetwork:
         keras.utils.set_random_seed(self.seed)
-        with strategy.scope():
+        with scope():
             network = UnrolledNetwork(design)
         if parent:
             network.inherit(parent)

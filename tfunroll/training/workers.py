@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfunroll.errors import InputError
+from tfunroll.training.experiment import Experiment
+from tfunroll.training.settings import Settings
 from tfunroll.types import Tensor
 
 
@@ -30,6 +32,10 @@ def default_strategy() -> tf.distribute.Strategy:
     ) as error:
         cause = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot join the cluster of TF_CONFIG: {cause}") from error
+
+
+def experiment_of(settings: Settings, strategy: tf.distribute.Strategy) -> Experiment:
+    return settings.experiment(strategy.num_replicas_in_sync, strategy.scope)
 
 
 def is_chief(strategy: tf.distribute.Strategy) -> bool:

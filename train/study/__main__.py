@@ -66,10 +66,10 @@ def main(share: Share, **options: Any) -> None:
     """
     plan = Plan(**options)
     runtime.start()
-    from train.study.conduct import conduct
+    from train.study.runner import run_study
 
     module, name = STUDIES[plan.task]
-    report = conduct(getattr(importlib.import_module(f"train.study.{module}"), name)(plan), share)
+    report = run_study(getattr(importlib.import_module(f"train.study.{module}"), name)(plan), share)
     click.echo("\n".join(report.findings))
     click.echo(f"Results      {plan.folder / report.TABLE_FILE}")
     click.echo(f"Report       {plan.folder / report.PAGE_FILE}")

@@ -7,21 +7,22 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from tfunroll.errors import InputError
-from tfunroll.training.course import Course
-from tfunroll.training.loop import Diverged, Loop
+from tfunroll.training.experiment import Experiment
+from tfunroll.training.loop import Loop
+from tfunroll.training.recipe import Diverged
 from tfunroll.training.record import identity_of
 from tfunroll.training.run_folder import claim
 from tfunroll.training.settings import Settings
-from tfunroll.training.workers import default_strategy
+from tfunroll.training.workers import default_strategy, experiment_of
 from train.study.plan import Plan
 from train.study.records import Cell, Record, name_of
 from train.study.report import Report
 from train.study.sets import Sets
 
-TaskCourse = TypeVar("TaskCourse", bound=Course)
+TaskExperiment = TypeVar("TaskExperiment", bound=Experiment)
 
 
-class Study(ABC, Generic[TaskCourse]):
+class Study(ABC, Generic[TaskExperiment]):
     plan: Plan
     sets: Sets
     options: dict[str, Any]
@@ -36,7 +37,9 @@ class Study(ABC, Generic[TaskCourse]):
         """`run` is the seed and the learning rate."""
 
     @abstractmethod
-    def examine(self, course: TaskCourse, seed: int) -> tuple[dict[str, float], dict[str, Any]]:
+    def examine(
+        self, experiment: TaskExperiment, seed: int
+    ) -> tuple[dict[str, float], dict[str, Any]]:
         """The scores and details of a trained network on the test set."""
 
     @abstractmethod
@@ -55,13 +58,13 @@ class Study(ABC, Generic[TaskCourse]):
         least = math.inf
         for rate in rates:
             try:
-                course = self._trained(cell, seed, rate, scratch / f"{rate:g}")
-                loss = course.validate()["loss/validation"]
+                experiment = self._trained(cell, seed, rate, scratch / f"{rate:g}")
+                loss = experiment.validate()["loss/validation"]
             except Diverged:
                 loss = math.inf
             losses[f"{rate:g}"] = loss if math.isfinite(loss) else None
             if loss < least:
-                best, least = course, loss
+                best, least = experiment, loss
         if best is None:
             raise InputError(f"{name_of(cell, seed)} diverged; try lower --rates")
         return Record(cell, seed, best.recipe.learning_rate, *self.examine(best, seed), losses)
@@ -69,10 +72,10 @@ class Study(ABC, Generic[TaskCourse]):
     def logs(self, cell: Cell, seed: int) -> Path:
         return self.plan.folder / "logs" / name_of(cell, seed)
 
-    def _trained(self, cell: Cell, seed: int, rate: float, folder: Path) -> Course:
+    def _trained(self, cell: Cell, seed: int, rate: float, folder: Path) -> Experiment:
         settings, strategy = self.settings(cell, seed=seed, learning_rate=rate), default_strategy()
-        course = settings.course(strategy)
-        with claim(folder, identity_of(settings, course)):
-            loop = Loop(course, folder, strategy, logs=self.logs(cell, seed) / folder.name)
+        experiment = experiment_of(settings, strategy)
+        with claim(folder, identity_of(settings, experiment)):
+            loop = Loop(experiment, folder, strategy, logs=self.logs(cell, seed) / folder.name)
             loop.run(settings.budget(), verbose=False)
-        return course
+        return experiment

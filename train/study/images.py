@@ -11,8 +11,7 @@ from tfunroll.io.planes import centre_crop, list_sources
 from tfunroll.operators import Identity
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.images import examples
-from tfunroll.training.images.course import ImageCourse
-from tfunroll.training.images.patches import stateless_normal
+from tfunroll.training.images.experiment import ImageExperiment
 from tfunroll.training.images.settings import ImageSettings
 from tfunroll.training.images.supervised import Supervised
 from tfunroll.types import Example, Tensor
@@ -43,7 +42,7 @@ TEST_SIDE = {"fast": 128, "paper": 1024}
 in_grey = Supervised(colour=False).prepare
 
 
-class ImageStudy(SizeStudy[ImageCourse]):
+class ImageStudy(SizeStudy[ImageExperiment]):
     SETTINGS = ImageSettings
     SAMPLES = "patches"
 
@@ -53,19 +52,20 @@ class ImageStudy(SizeStudy[ImageCourse]):
         super().__init__(plan, sets, SCALES[plan.task, plan.preset], SIZES[plan.preset])
         self.test = Corpus(sets.test, sets.test, in_grey)
 
-    def cases(self, course: ImageCourse, seed: int) -> Iterator[Case]:
-        objective = course.patches.objective
+    def cases(self, experiment: ImageExperiment, seed: int) -> Iterator[Case]:
+        objective = experiment.patches.objective
 
         def restore(example: Example, measurement: Tensor) -> Tensor:
             inputs = example | {"measurement": measurement}
-            return course.network(inputs, operator=objective.operator(example))
+            return experiment.network(inputs, operator=objective.operator(example))
 
         planes = (plane for file in self.test.read(range(len(self.test))) for plane in file)
         for number, plane in enumerate(planes):
-            clean = tf.constant(centre_crop(plane, TEST_SIDE[self.plan.preset])[None], tf.float32)
-            # Training and validation draw their noise for the steps from -1 up.
-            example = objective.example(clean, stateless_normal(seed, -2 - number), validating=True)
-            measurement, operator = objective.measurement(example), objective.operator(example)
+            crop = centre_crop(plane, TEST_SIDE[self.plan.preset])[None].astype(np.float32)
+            example = objective.example(crop, np.random.default_rng([seed, 4, number]), True)
+            example = tf.nest.map_structure(tf.constant, example)
+            clean, measurement = example["clean"], example["measurement"]
+            operator = objective.operator(example)
             noise = float(example["sigma"][0]) ** 2, np.size(measurement)
             yield Case(
                 clean, measurement, operator or Identity(), partial(restore, example), *noise

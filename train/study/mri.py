@@ -11,7 +11,7 @@ from tfunroll.evaluation.trials import PEAK
 from tfunroll.io.mri import Hints
 from tfunroll.operators import Fourier
 from tfunroll.restore.slices import as_channels
-from tfunroll.training.mri.course import MriCourse
+from tfunroll.training.mri.experiment import MriExperiment
 from tfunroll.training.mri.settings import MriSettings, phantoms
 from tfunroll.training.mri.simulated import as_image
 from tfunroll.training.mri.slices import Slices, list_mri, split
@@ -30,7 +30,7 @@ SIZES = {"fast": (4, 250), "paper": (8, 5120)}
 """How many sizes, from 1 up to all the slices that there are, or at most this many."""
 
 
-class MriStudy(SizeStudy[MriCourse]):
+class MriStudy(SizeStudy[MriExperiment]):
     SETTINGS = MriSettings
     SAMPLES = "slices"
 
@@ -46,16 +46,16 @@ class MriStudy(SizeStudy[MriCourse]):
         super().__init__(plan, sets, SCALES[plan.preset], sizes)
         self.test = Slices(split(sets.test, sets.test, Hints(), True)[0], as_image)
 
-    def cases(self, course: MriCourse, seed: int) -> Iterator[Case]:
+    def cases(self, experiment: MriExperiment, seed: int) -> Iterator[Case]:
         rng = np.random.default_rng(seed)
         for image in self.test.shuffled(np.random.default_rng(0)):
-            example = course.source.batch([image], rng)
+            example = experiment.source.batch([image], rng)
             operator, sigma = Fourier(example["mask"]), example["sigma"].astype(np.float32)
             yield Case(
                 tf.constant(as_channels(example["clean"])),
                 tf.constant(as_channels(example["kspace"][:, 0])),
                 operator,
-                partial(course.estimate, operator, sigma=sigma),
+                partial(experiment.estimate, operator, sigma=sigma),
                 variance=float(sigma[0]) ** 2 / 2,
                 count=2 * int(example["mask"].sum()),
                 unit=2 * PEAK**2,

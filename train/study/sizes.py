@@ -8,11 +8,10 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 from tfunroll.layers import ResidualProx
-from tfunroll.training.course import Course
+from tfunroll.training.experiment import Experiment
 from tfunroll.training.unrolled_settings import UnrolledSettings
-from tfunroll.training.workers import default_strategy
 from train.study import size_figures
-from train.study.base import Study, TaskCourse
+from train.study.base import Study, TaskExperiment
 from train.study.cases import Case
 from train.study.findings import SHARINGS, comparison, findings, risk_table
 from train.study.plan import Plan
@@ -35,7 +34,7 @@ class Scale:
     """Where its runs depart from the paper's recipe."""
 
 
-class SizeStudy(Study[TaskCourse]):
+class SizeStudy(Study[TaskExperiment]):
     SETTINGS: ClassVar[type[UnrolledSettings]]
     SAMPLES: ClassVar[str]
     """What a size counts."""
@@ -54,7 +53,7 @@ class SizeStudy(Study[TaskCourse]):
             self.settings({"sigma": sigma})  # Refuses a wrong one before any time is spent.
 
     @abstractmethod
-    def cases(self, course: TaskCourse, seed: int) -> Iterator[Case]:
+    def cases(self, experiment: TaskExperiment, seed: int) -> Iterator[Case]:
         """The test set. Its noise depends on the seed alone, so that runs compare in pairs."""
 
     def cells(self) -> list[Cell]:
@@ -65,11 +64,13 @@ class SizeStudy(Study[TaskCourse]):
         options = self.options | cell | run
         return self.SETTINGS(self.sets.training, self.plan.task, self.sets.validation, **options)
 
-    def examine(self, course: TaskCourse, seed: int) -> tuple[dict[str, float], dict[str, Any]]:
-        cases = enumerate(itertools.islice(self.cases(course, seed), TEST_IMAGES))
+    def examine(
+        self, experiment: TaskExperiment, seed: int
+    ) -> tuple[dict[str, float], dict[str, Any]]:
+        cases = enumerate(itertools.islice(self.cases(experiment, seed), TEST_IMAGES))
         each = [case.scores(seed * TEST_IMAGES + number) for number, case in cases]
         images = {name: [scores[name] for scores in each] for name in each[0]}
-        details = {"images": images, "filters": _first_filters(course)}
+        details = {"images": images, "filters": _first_filters(experiment)}
         return {name: fmean(values) for name, values in images.items()}, details
 
     def present(self, records: list[Record]) -> Report:
@@ -111,10 +112,10 @@ class SizeStudy(Study[TaskCourse]):
     def _untrained(self, records: list[Record]) -> list[Filters]:
         """The first seed's filters at the start: the shared ones, and then the changing ones."""
         cells = (records[0].cell | {"sharing": way} for way in SHARINGS)
-        courses = (self.settings(cell).course(default_strategy()) for cell in cells)
-        return [filters for course in courses for filters in _first_filters(course)]
+        experiments = (self.settings(cell).experiment() for cell in cells)
+        return [filters for experiment in experiments for filters in _first_filters(experiment)]
 
 
-def _first_filters(course: Course) -> list[Filters]:
-    blocks = [prox for prox in course.network.proxes if isinstance(prox, ResidualProx)]
+def _first_filters(experiment: Experiment) -> list[Filters]:
+    blocks = [prox for prox in experiment.network.proxes if isinstance(prox, ResidualProx)]
     return [block.lift.kernel.numpy().tolist() for block in blocks]

@@ -15,9 +15,9 @@ from tfunroll.io.frames import read_frames
 from tfunroll.io.recordings import list_recordings, speakers_of
 from tfunroll.models.speech_presets import SpeechArchitecture
 from tfunroll.simulate.matrices import gaussian_matrix
+from tfunroll.training.speech.clips import TITLES
 from tfunroll.training.speech.corpus import synthetic_speakers
-from tfunroll.training.speech.course import SpeechCourse
-from tfunroll.training.speech.listening import TITLES
+from tfunroll.training.speech.experiment import SpeechExperiment
 from tfunroll.training.speech.settings import PAPER, SpeechSettings
 from train.study.base import Study
 from train.study.plan import Plan
@@ -38,7 +38,7 @@ CLIP_SECONDS = 3
 SETTING = ("ratio", "decoder", "redundancy", "scale")
 
 
-class SpeechStudy(Study[SpeechCourse]):
+class SpeechStudy(Study[SpeechExperiment]):
     def __init__(self, plan: Plan) -> None:
         if len(plan.sizes) > 1 or len(plan.sigmas) > 1:
             raise InputError("the speech study takes one size, in frames, and one sigma")
@@ -65,15 +65,17 @@ class SpeechStudy(Study[SpeechCourse]):
         options: Cell = self.options | cell | run | sets | {"ratio": None, "matrix": matrix}
         return SpeechSettings(self.sets.training, **options)
 
-    def examine(self, course: SpeechCourse, seed: int) -> tuple[dict[str, float], dict[str, Any]]:
-        assert course.corpus.test
-        sensing = course.matrix, course.sigma
-        lmmse = Lmmse(course.matrix, course.corpus.autocovariance, course.sigma)
-        linear = score(lmmse, course.corpus.test.samples, *sensing)
-        test = course.scores(course.corpus.test, seed=1)
-        scores = course.generalisation(test) | {"lmmse_snr": linear["snr"]}
+    def examine(
+        self, experiment: SpeechExperiment, seed: int
+    ) -> tuple[dict[str, float], dict[str, Any]]:
+        assert experiment.corpus.test
+        sensing = experiment.matrix, experiment.sigma
+        lmmse = Lmmse(experiment.matrix, experiment.corpus.autocovariance, experiment.sigma)
+        linear = score(lmmse, experiment.corpus.test.samples, *sensing)
+        test = experiment.scores(experiment.corpus.test, seed=1)
+        scores = experiment.generalisation(test) | {"lmmse_snr": linear["snr"]}
         measurements = noisy_measurements(self.clip, np.arange(len(self.clip)), *sensing)
-        clip = course.network.recover(measurements).ravel()
+        clip = experiment.network.recover(measurements).ravel()
         return scores, {} if seed else {"clip": clip.tolist()}
 
     def present(self, records: list[Record]) -> Report:

@@ -14,6 +14,7 @@ from tfunroll.risk import dof_surrogate, exact_jacobian
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.images.patches import Patches
 from tfunroll.training.images.supervised import Supervised
+from tfunroll.training.loop import dataset
 from tfunroll.training.recipe import Recipe
 from tfunroll.types import Example, Tensor
 from train.study.records import Cell, Record, grouped, scores_of
@@ -45,7 +46,9 @@ def measure(
         return tuple(tf.reshape(example[name] / 255, shape) for name in ("measurement", "clean"))
 
     def batches(corpus: Corpus) -> tf.data.Dataset:
-        return Patches(corpus, Supervised(cell["sigma"], False), recipe, seed).dataset().map(pair)
+        return dataset(Patches(corpus, Supervised(cell["sigma"], False), recipe, seed).batch).map(
+            pair
+        )
 
     model = keras.Sequential([unit])
     model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, steps)), "mse")

@@ -1,19 +1,21 @@
 """Learning to invert an operator, from clean images that it degrades."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
+import numpy as np
 from keras import ops
+from numpy.random import Generator
 
-from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Operator
-from tfunroll.simulate.noise import Normal, as_uniform
+from tfunroll.simulate.degradations import Degradation
+from tfunroll.simulate.noise import add_noise
 from tfunroll.training.images.supervised import Supervised
-from tfunroll.types import Example, Tensor
+from tfunroll.types import Array, Example, Tensor
 
 FAINT_SIGMA = 2.5
-EASY_ERROR = 20.0
-"""Patches with a squared error below this add little to a picture's, and so count for less."""
+EASY_ERROR = 0.004
+"""An error below this share of the squared contrast is hard to see, and so counts for less."""
 
 
 @dataclass(frozen=True)
@@ -23,45 +25,45 @@ class Degraded(Supervised):
     logarithmic: bool = True
     """Whether to minimise the error's logarithm, so that mild and severe cases count alike."""
     fixed: Operator | None = None
-    grey_share = 0.75
+    real: bool = field(default=False, kw_only=True)
+    """Whether most examples are of all kinds of scenes, as instruments would record them."""
+    grey_share = 0.55
 
     def operator(self, example: Example) -> Operator:
         assert self.fixed
         return self.fixed
 
-    def draw(self, batch: int, normal: Normal, validating: bool) -> Example:
-        """`sigma` and what defines the operator, each with a batch axis."""
-        spread = normal((batch,))
-        sigma = ops.minimum(FAINT_SIGMA * ops.exp(ops.maximum(0.7 * spread, 0.9 * spread)), 50)
-        if self.fixed:
+    def example(self, patches: Array, rng: Generator, validating: bool = False) -> Example:
+        assert self.fixed
+        sigma = self.sigmas(len(patches), rng, validating)
+        if self.sigma is None and not validating:
             # `reconstruct` takes a user's measurement as free of noise unless told otherwise.
-            sigma = ops.where(as_uniform(normal((batch,))) < 0.4, 0.0, sigma)
-        return {"sigma": ops.full((batch,), FAINT_SIGMA) if validating else sigma}
+            sigma *= rng.random(len(sigma)) > 0.4
+        exact = self.fixed.forward(ops.convert_to_tensor(patches))
+        measurement = add_noise(ops.convert_to_numpy(exact), sigma, rng)
+        start = ops.convert_to_numpy(self.fixed.start(ops.convert_to_tensor(measurement)))
+        example = {"clean": patches, "measurement": measurement, "sigma": sigma}
+        return example | {"contrast": self.contrasts(start, rng, validating)}
 
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        batch, height, width, channels = patches.shape
-        if self.fixed and channels is None:
-            # A user's operator may rely on a known number of channels.
-            def knowing(count: int) -> Callable[[], Example]:
-                return lambda: self.example(
-                    ops.reshape(patches, (batch, height, width, count)), normal
-                )
+    def sigmas(self, count: int, rng: Generator, validating: bool) -> Array:
+        spread = rng.standard_normal(count) * (not validating)
+        drawn = np.minimum(FAINT_SIGMA * np.exp(np.maximum(0.7 * spread, 0.9 * spread)), 50)
+        return np.asarray(drawn if self.sigma is None else [self.sigma] * count, np.float32)
 
-            if not self.colour:
-                return knowing(1)()
-            return ops.cond(ops.shape(patches)[-1] == 1, knowing(1), knowing(3))
-        example = self.draw(batch, normal, validating) | {"clean": patches}
-        if self.sigma is not None:
-            example["sigma"] = ops.full((batch,), self.sigma)
-        operator = self.operator(example)
-        exact = operator.forward(patches)
-        sigma = ops.reshape(example["sigma"], (batch, *[1] * (len(exact.shape) - 1)))
-        measurement = exact + sigma * normal(ops.shape(exact))
-        # A patch has less contrast than a picture, and a batch of them about as much.
-        collage = ops.reshape(operator.start(measurement), (1, -1, width, ops.shape(patches)[-1]))
-        contrast = contrast_of(collage) * ops.exp((0 if validating else 0.2) * normal((batch,)))
-        return example | {"measurement": measurement, "contrast": contrast}
+    def contrasts(self, pictures: Array, rng: Generator, validating: bool) -> Array:
+        """A patch has less contrast than a picture, and a batch of them about as much."""
+        contrast = np.full(len(pictures), np.sqrt(pictures.var(axis=(0, 1, 2)).mean()))
+        if self.real:
+            own = 1.15 * np.sqrt(pictures.var(axis=(1, 2)).mean(axis=-1)) + 0.5
+            contrast = np.where(rng.random(len(own)) < 0.4, np.maximum(own, contrast), own)
+        return rng.lognormal(np.log(contrast + 1e-9), 0.2 * (not validating)).astype(np.float32)
+
+    def stacked(self, members: list[Degradation], rng: Generator, validating: bool) -> Example:
+        fields = zip(Degradation._fields, zip(*members, strict=True), strict=True)
+        example = {name: 255 * np.array(values, np.float32) for name, values in fields}
+        return example | {"contrast": self.contrasts(example["measurement"], rng, validating)}
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         error = self.squared_error(network, example, training)
-        return ops.log(error + EASY_ERROR) if self.logarithmic else error / 255
+        easy = EASY_ERROR * ops.square(example["contrast"]) + 1e-3
+        return ops.log(error + easy) if self.logarithmic else error / 255

@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 import scipy.ndimage
-import tensorflow as tf
 from keras import ops
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tfunroll.layers.levels import BAND_SHARES, BANDS, BLOCK
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.bands import FAINTEST_BAND, band_powers, opponent
-from tfunroll.simulate.noise import Normal
 from tfunroll.simulate.sensors import Capture, random_capture
 from tfunroll.training.images.supervised import TYPICAL_SIGMA, Supervised
 from tfunroll.types import Array, Example, Tensor
@@ -28,17 +26,11 @@ QUANTILES = np.array([0, 0.08, 0.3, 0.6, 0.85, 0.95, 0.99])
 class Instruments(Supervised):
     """The network is told each patch's true noise, about as roughly as it can be estimated."""
 
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        def simulate(batch: Array, seed: Array) -> list[Array]:
-            rng = np.random.default_rng(seed.view(np.uint32))
-            members = zip(*(_member(patch, rng) for patch in batch), strict=True)
-            return [np.array(field, np.float32) for field in members]
-
-        batch, channels = patches.shape[0], patches.shape[-1]
-        values = tf.numpy_function(simulate, [patches, normal((2,))], [tf.float32] * len(FIELDS))
-        picture, number = patches.shape, (batch,)
-        shapes = picture, picture, number, picture, (batch, channels, BANDS, BANDS), number
-        return dict(zip(FIELDS, map(tf.ensure_shape, values, shapes), strict=True))
+    def example(
+        self, patches: Array, rng: np.random.Generator, validating: bool = False
+    ) -> Example:
+        members = zip(*(_member(patch, rng) for patch in patches), strict=True)
+        return {name: np.array(x, np.float32) for name, x in zip(FIELDS, members, strict=True)}
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         # A logarithm weighs a decibel alike for every kind and level of noise.

@@ -3,28 +3,21 @@
 import numpy as np
 import tensorflow as tf
 
-from tfunroll.errors import InputError
-from tfunroll.io.planes import centre_crop
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Identity
 from tfunroll.risk.probes import divergence
 from tfunroll.training.images.objective import Objective
-from tfunroll.training.images.patches import stateless_normal
-from tfunroll.types import Array
-
-CROP_SIDE = 96
-CROP_PIXELS = 10 * CROP_SIDE**2
+from tfunroll.types import Array, Example
 
 
 class Monitor:
     """Scores a network on fixed crops of the validation planes, with fixed noise."""
 
-    def __init__(self, network: UnrolledNetwork, objective: Objective, crops: Array) -> None:
+    def __init__(self, network: UnrolledNetwork, objective: Objective, example: Example) -> None:
         self.network = network
         self.objective = objective
-        patches = tf.constant(crops, tf.float32)
-        self.example = objective.example(patches, stateless_normal(0, -1), validating=True)
-        self.measurement = objective.measurement(self.example)
+        self.example = tf.nest.map_structure(tf.constant, example)
+        self.measurement = self.example["measurement"]
         self.operator = objective.operator(self.example)
         self.phi = self.operator or Identity()
 
@@ -76,22 +69,3 @@ class Monitor:
             tf.summary.image(f"pictures/{name}", (images - low) / ((high - low) or 1))
         name = "error" if "clean" in self.example else "removed noise"
         tf.summary.image(f"pictures/{name}", difference)
-
-
-def validation_crops(planes: list[Array], side: int = CROP_SIDE, multiple: int = 1) -> Array:
-    """One batch of square crops: the centres of many planes, or tiles that cover a few."""
-    alike = [plane for plane in planes if plane.shape[-1] == planes[0].shape[-1]]
-    side = min(side, *(min(plane.shape[:2]) for plane in alike))
-    if side < multiple:
-        raise InputError(f"the held-out pixels must be {multiple} across; name others with --val")
-    side -= side % multiple
-    count = max(CROP_PIXELS // side**2, 1)
-    if len(alike) >= count:
-        return np.array([centre_crop(plane, side) for plane in alike[:count]])
-    tiles = [
-        plane[top : top + side, left : left + side]
-        for plane in alike
-        for top in range(0, plane.shape[0] - side + 1, side)
-        for left in range(0, plane.shape[1] - side + 1, side)
-    ]
-    return np.array(tiles[:: max(1, len(tiles) // count)][:count])

@@ -5,13 +5,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 import scipy.ndimage
-import tensorflow as tf
 from keras import ops
 from skimage.measure import block_reduce
 
 from tfunroll.errors import InputError
 from tfunroll.io.planes import as_float, fingerprint, varying_parts
-from tfunroll.layers.levels import BANDS
 from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.bands import rgb
@@ -20,11 +18,10 @@ from tfunroll.noise.estimation import estimate_noise
 from tfunroll.noise.profile import Profile, coloured, variance_of, white_profile
 from tfunroll.noise.refinement import refined
 from tfunroll.noise.removal import local_denoiser
-from tfunroll.noise.survey import KNOTS
 from tfunroll.risk.identity import REFERENCE_MODEL
+from tfunroll.risk.probes import random_signs
 from tfunroll.risk.report import with_rounding
 from tfunroll.risk.sensitivity import STEP, noiseless
-from tfunroll.simulate.noise import Normal
 from tfunroll.training.images.objective import Objective
 from tfunroll.types import Array, Example, Tensor
 
@@ -48,32 +45,17 @@ class OwnPictures(Objective):
     def seen(self) -> set[str]:
         return {name for name, _ in self.noises}
 
-    def parts(self, packed: Tensor) -> list[Tensor]:
-        """The picture, its variance and what the loss needs."""
-        return tf.split(packed[..., :-1], 3, axis=-1)
-
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        def look_up(numbers: Array) -> list[Array]:
-            profiles = (self.noises[int(number)][1] for number in numbers)
-            rows = [
-                (x.spectrum, x.verdicts.compression, x.curve, x.darkest / x.sigma, x.span / x.sigma)
-                for x in profiles
-            ]
-            return [np.array(column, np.float32) for column in zip(*rows, strict=True)]
-
-        noisy, variance, needed = self.parts(patches)
-        batch, channels = patches.shape[0], noisy.shape[-1]
-        shapes = {
-            "spectrum": (batch, channels, BANDS, BANDS),
-            "compression": (batch,),
-            "curve": (batch, channels, len(KNOTS)),
-            "darkest": (batch,),
-            "span": (batch,),
-        }
-        values = tf.numpy_function(look_up, [patches[:, 0, 0, -1]], [tf.float32] * len(shapes))
-        noise = dict(zip(shapes, map(tf.ensure_shape, values, shapes.values()), strict=True))
-        known = {"sigma": ops.ones((batch,)), "variance": variance, "needed": needed}
-        return noise | known | {"measurement": noisy}
+    def example(
+        self, patches: Array, rng: np.random.Generator, validating: bool = False
+    ) -> Example:
+        rows = [
+            (x.spectrum, x.verdicts.compression, x.curve, x.darkest / x.sigma, x.span / x.sigma, 1)
+            for x in (self.noises[int(number)][1] for number in patches[:, 0, 0, -1])
+        ]
+        names = "spectrum", "compression", "curve", "darkest", "span", "sigma"
+        fields = [*zip(*rows, strict=True), *np.split(patches[..., :-1], 3, axis=-1)]
+        named = zip((*names, "measurement", "variance", "needed"), fields, strict=True)
+        return {name: np.array(values, np.float32) for name, values in named}
 
     def noise_of(self, plane: Array) -> tuple[int, Profile]:
         name = fingerprint(plane)
@@ -136,19 +118,16 @@ class Sure(OwnPictures):
             planes.append(self.packed(noisy, number, variance, intact))
         return planes
 
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        example = super().example(patches, normal, validating)
-        if validating and ops.mean(example["needed"]) < 0.02:
+    def example(
+        self, patches: Array, rng: np.random.Generator, validating: bool = False
+    ) -> Example:
+        example = super().example(patches, rng, validating)
+        if validating and np.mean(example["needed"]) < 0.02:
             raise InputError("the held-out pixels are blank or clipped; name others with --val")
-        signs = ops.sign(normal(ops.shape(example["measurement"])))
-        spectra = tf.numpy_function(
-            lambda numbers: np.array([self._spectra[int(number)] for number in numbers]),
-            [patches[:, 0, 0, -1]],
-            tf.float32,
-        )
-        spectra = tf.ensure_shape(spectra, example["spectrum"].shape)
-        noise = ops.sqrt(example["variance"]) * coloured(signs, spectra)
-        return example | {"probe": example["needed"] * rgb(noise)}
+        spectra = np.array([self._spectra[int(number)] for number in patches[:, 0, 0, -1]])
+        signs = random_signs(example["measurement"].shape, rng)
+        noise = np.sqrt(example["variance"]) * np.asarray(coloured(signs, spectra))
+        return example | {"probe": example["needed"] * np.asarray(rgb(noise))}
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         noisy, intact, probe = example["measurement"], example["needed"], example["probe"]

@@ -2,12 +2,11 @@
 
 from abc import ABC, abstractmethod
 
-import numpy as np
+from numpy.random import Generator
 
 from tfunroll.layers.levels import Levels
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Operator
-from tfunroll.simulate.noise import Normal
 from tfunroll.types import Array, Example, Tensor
 
 
@@ -16,20 +15,22 @@ class Objective(ABC):
     """What the sides of patches must divide by."""
     may_transpose = True
 
+    @property
+    def seen(self) -> set[str]:
+        """The fingerprints of the noisy pictures that it has read."""
+        return set()
+
     @abstractmethod
     def prepare(self, plane: Array) -> list[Array]:
         """What to cut patches from, for a plane as stored. Raises InputError to refuse it."""
 
-    def augment(self, patches: Array, rng: np.random.Generator) -> Array:
+    def augment(self, patches: Array, rng: Generator) -> Array:
         """Vary a batch of patches, beyond the flips and turns that all patches get."""
         return patches
 
     @abstractmethod
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        """A training batch from patches. All randomness comes from `normal`."""
-
-    def measurement(self, example: Example) -> Tensor:
-        return example["measurement"]
+    def example(self, patches: Array, rng: Generator, validating: bool = False) -> Example:
+        """A training batch of arrays."""
 
     def operator(self, example: Example) -> Operator | None:
         """None for denoising."""

@@ -1,30 +1,25 @@
-"""The tf.data pipeline: batch t depends on the seed and on t alone, so a run resumes exactly."""
+"""Batches of patches. Batch t depends on the seed and on t alone, so a run resumes exactly."""
 
+import functools
 import itertools
 import math
-from collections.abc import Iterator
 
 import numpy as np
-import tensorflow as tf
 
-from tfunroll.simulate.noise import Normal
+from tfunroll.errors import InputError
+from tfunroll.io.planes import centre_crop
+from tfunroll.simulate.scenes import resized
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.files import size_of
 from tfunroll.training.images.objective import Objective
 from tfunroll.training.recipe import Recipe
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array, Example
 
 ROUND_PIXELS = 1 << 22
 """Patches are cut in rounds of about this many pixels, which bounds memory for any folder."""
 ROUND_BYTES = 64 << 20
-
-
-def stateless_normal(seed: int, step: Tensor) -> Normal:
-    """Draws that depend only on the seed, the step and how many came before in that step."""
-    draws = itertools.count(seed << 8)
-    return lambda shape: tf.random.stateless_normal(
-        shape, tf.stack([tf.constant(next(draws), tf.int64), tf.cast(step, tf.int64)])
-    )
+CROP_SIDE = 96
+CROP_PIXELS = 10 * CROP_SIDE**2
 
 
 class Patches:
@@ -43,32 +38,16 @@ class Patches:
         file_bytes = np.mean([size_of(planes) for planes in corpus.sample])
         self.round_files = min(len(corpus), max(4, int(ROUND_BYTES / file_bytes)))
         self.file_order = np.random.default_rng([seed, 0]).permutation(len(corpus))
+        self._latest_round = functools.lru_cache(1)(self._round)
 
-    def dataset(self, first_step: int = 0) -> tf.data.Dataset:
-        """The objective's training examples, endlessly, starting with those of `first_step`."""
-        shape = (self.recipe.batch_size, self.side, self.side, None)
-        batches = tf.data.Dataset.from_generator(
-            lambda: self._batches(first_step), output_signature=tf.TensorSpec(shape, tf.float32)
-        )
-        return (
-            # A whole round is in hand while the next one's files are decoded.
-            batches.prefetch(self.round_steps)
-            .enumerate(first_step)
-            .map(
-                lambda step, patches: self.objective.example(
-                    patches, stateless_normal(self.seed, step)
-                ),
-                num_parallel_calls=tf.data.AUTOTUNE,
-            )
-            .prefetch(4)
-        )
+    def batch(self, step: int) -> Example:
+        number, place = divmod(step, self.round_steps)
+        patches = np.array(self._latest_round(number)[place], np.float32)
+        rng = np.random.default_rng([self.seed, 3, step])
+        patches = patches if self.recipe.samples else self.objective.augment(patches, rng)
+        return self.objective.example(patches, rng)
 
-    def _batches(self, first_step: int) -> Iterator[Array]:
-        first_round, skip = divmod(first_step, self.round_steps)
-        rounds = map(self._round, itertools.count(first_round))
-        return itertools.islice(itertools.chain.from_iterable(rounds), skip, None)
-
-    def _round(self, number: int) -> Iterator[Array]:
+    def _round(self, number: int) -> list[list[Array]]:
         count, part = self.round_steps * self.recipe.batch_size, number
         if samples := self.recipe.samples:
             # A fixed set is cut again, part by part, from the same seeds.
@@ -83,10 +62,8 @@ class Patches:
             channels: itertools.cycle([patch for patch in shuffled if patch.shape[-1] == channels])
             for channels in {patch.shape[-1] for patch in patches}
         }
-        for _ in range(self.round_steps):
-            queue = queues[patches[rng.integers(len(patches))].shape[-1]]
-            batch = np.array(list(itertools.islice(queue, self.recipe.batch_size)), np.float32)
-            yield batch if samples else self.objective.augment(batch, rng)
+        kinds = (patches[at].shape[-1] for at in rng.integers(len(patches), size=self.round_steps))
+        return [list(itertools.islice(queues[kind], self.recipe.batch_size)) for kind in kinds]
 
     def _cut(self, part: int, count: int) -> list[Array]:
         """`count` patches, spread evenly over the next files in turn."""
@@ -105,7 +82,34 @@ class Patches:
         ]
 
     def _patch(self, plane: Array, rng: np.random.Generator) -> Array:
-        top, left, turn = rng.integers([*(np.array(plane.shape[:2]) - self.side + 1), 8])
-        patch = plane[top : top + self.side, left : left + self.side]
+        side = self.side
+        if self.recipe.varied and rng.random() < 0.5:
+            side = min(int(side * rng.uniform(1.05, 2)), *plane.shape[:2])
+        top, left, turn = rng.integers([*(np.array(plane.shape[:2]) - side + 1), 8])
+        patch = plane[top : top + side, left : left + side]
+        if side > self.side:
+            patch = resized(patch, self.side, self.side).clip(patch.min(), patch.max())
+        if self.recipe.varied and rng.random() < 0.2:
+            patch = patch[..., rng.permutation(patch.shape[-1])]
+            patch = 255 - patch if rng.random() < 0.4 else patch
         patch = patch[:: -1 if turn & 1 else 1, :: -1 if turn & 2 else 1]
         return (patch.swapaxes(0, 1) if turn & 4 and self.objective.may_transpose else patch).copy()
+
+
+def validation_crops(planes: list[Array], side: int = CROP_SIDE, multiple: int = 1) -> Array:
+    """One batch of square crops: the centres of many planes, or tiles that cover a few."""
+    alike = [plane for plane in planes if plane.shape[-1] == planes[0].shape[-1]]
+    side = min(side, *(min(plane.shape[:2]) for plane in alike))
+    if side < multiple:
+        raise InputError(f"the held-out pixels must be {multiple} across; name others with --val")
+    side -= side % multiple
+    count = max(CROP_PIXELS // side**2, 1)
+    if len(alike) >= count:
+        return np.array([centre_crop(plane, side) for plane in alike[:count]])
+    tiles = [
+        plane[top : top + side, left : left + side]
+        for plane in alike
+        for top in range(0, plane.shape[0] - side + 1, side)
+        for left in range(0, plane.shape[1] - side + 1, side)
+    ]
+    return np.array(tiles[:: max(1, len(tiles) // count)][:count])

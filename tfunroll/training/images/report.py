@@ -9,15 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
-from tfunroll.evaluation.protocols import PROTOCOLS
-from tfunroll.evaluation.scoring import TRIALS
 from tfunroll.evaluation.trials import Scores, Trial, average
 from tfunroll.io.planes import centre_crop, short_name
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.course import PICTURE_FILE
+from tfunroll.task import task_named
+from tfunroll.training.experiment import PICTURE_FILE
 from tfunroll.training.images.monitor import Monitor
 from tfunroll.training.images.noisy import OwnPictures, Paired
-from tfunroll.training.images.patches import Patches, stateless_normal
+from tfunroll.training.images.patches import Patches
 from tfunroll.types import Array
 
 
@@ -27,15 +26,17 @@ def report(
     recipe, planes = patches.recipe, patches.corpus.validation
     if isinstance(patches.objective, OwnPictures):
         return _on_noisy(network, patches.objective, planes, folder)
-    if task not in TRIALS:
+    record = task_named(task)
+    if not record.trials:
         # A user's operator may fit patches only.
         trials = map(Trial.scored, *monitor.pictures())
         return _on_clean(trials, {"sigma": float(monitor.example["sigma"][0])}, folder)
     protocol = {
         name: default if getattr(recipe, name, None) is None else getattr(recipe, name)
-        for name, default in PROTOCOLS[task].items()
+        for name, default in record.protocol.items()
+        if default is not None
     }
-    trials_of_task = TRIALS[task](network, planes, **protocol)
+    trials_of_task = record.trials(network, planes, **protocol)
     if "kernel" in protocol:
         protocol["kernel"] = short_name(protocol["kernel"])
     return _on_clean(trials_of_task, protocol, folder)
@@ -57,8 +58,8 @@ def _on_noisy(
     before, after = [], []
     for number, plane in enumerate(planes):
         side = min(plane.shape[:2])
-        patch = tf.constant(centre_crop(plane, side)[None])
-        example = objective.example(patch, stateless_normal(0, -2 - number))
+        example = objective.example(centre_crop(plane, side)[None], np.random.default_rng(number))
+        example = tf.nest.map_structure(tf.constant, example)
         noisy, needed = example["measurement"], example["needed"]
         if not number:
             denoised = objective.unroll(network, example, noisy, False)[-1]

@@ -2,48 +2,34 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import Literal
-
-import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.enlarging import FACTORS, METHODS
 from tfunroll.io.planes import Collection, Source, list_sources
 from tfunroll.models.card import Card
-from tfunroll.models.presets import ARCHITECTURES, FAINTEST_NOISE, Architecture
-from tfunroll.operators.base import LinearMap, as_operator
+from tfunroll.models.presets import FAINTEST_NOISE, Architecture
+from tfunroll.operators.base import LinearMap
 from tfunroll.operators.blur import trimmed
 from tfunroll.simulate.kernels import as_kernel
+from tfunroll.task import task_named
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.images import examples
-from tfunroll.training.images.blurred import Blurred
-from tfunroll.training.images.course import ImageCourse
-from tfunroll.training.images.degraded import Degraded
-from tfunroll.training.images.instruments import Instruments
-from tfunroll.training.images.monitor import validation_crops
-from tfunroll.training.images.noisy import Paired, Sure
+from tfunroll.training.images.experiment import ImageExperiment
 from tfunroll.training.images.objective import Objective
-from tfunroll.training.images.own_operator import check_operator
-from tfunroll.training.images.patches import Patches
-from tfunroll.training.images.shrunk import Shrunk
-from tfunroll.training.images.supervised import Supervised
+from tfunroll.training.images.patches import Patches, validation_crops
 from tfunroll.training.pairs import Pair, paired
 from tfunroll.training.recipe import Recipe
+from tfunroll.training.settings import Scope
 from tfunroll.training.unrolled_settings import UnrolledSettings
 from tfunroll.types import Array
 
-TASK_OF = {
-    "early_share": "denoise",
-    "noise": "denoise",
-    "clean": "denoise",
-    "repeat": "denoise",
-    "kernel": "deblur",
-    "open_share": "deblur",
-    "factor": "upscale",
-    "downsampling": "upscale",
-    "operator": "reconstruct",
-}
+OPTIONS_OF_SOME = (
+    *("early_share", "noise", "clean", "repeat", "kernel", "open_share"),
+    *("factor", "downsampling", "operator"),
+)
 
 
 @dataclass(frozen=True)
@@ -69,8 +55,8 @@ class ImageSettings(UnrolledSettings):
     grey: bool = False
 
     def __post_init__(self) -> None:
-        for name, task in TASK_OF.items():
-            if getattr(self, name) is not None and task != self.task:
+        for name in OPTIONS_OF_SOME:
+            if getattr(self, name) is not None and name not in task_named(self.task).options:
                 raise InputError(f"{name} does not apply to the task {self.task}")
         super().__post_init__()
         if self.task == "reconstruct" and self.operator is None:
@@ -86,7 +72,7 @@ class ImageSettings(UnrolledSettings):
         if self.targets is not None and self.val is not None:
             raise InputError("pairs are validated on part of --data; leave --val out")
         if self.noise == "real" and (self.sigma or self.preset == "paper"):
-            raise InputError("real noise has every level, and needs the fast preset")
+            raise InputError("real noise has every level, and does not suit the paper preset")
         if self.own_pictures and self.data is None:
             raise InputError("this trains on your noisy pictures: name them with --data")
 
@@ -99,27 +85,28 @@ class ImageSettings(UnrolledSettings):
         """Whether the data has its noise already."""
         return self.loss == "sure" or self.targets is not None
 
-    def course(self, strategy: tf.distribute.Strategy) -> ImageCourse:
+    def experiment(self, replicas: int = 1, scope: Scope = nullcontext) -> ImageExperiment:
         parent = self.parent()
         card = parent and parent.card
         inherited = parent and self.architecture_from(parent.architecture)
         colour = (inherited or self.architecture(colour=True)).colour and not self.grey
-        recipe = self.recipe(strategy.num_replicas_in_sync, card)
-        learned = "real" if inherited and inherited.real_noise else "white"
+        recipe = self.recipe(replicas, card)
+        learned = "real" if inherited and inherited.real_noise else recipe.noise
         real = self.task == "denoise" and (self.noise or learned) == "real"
-        if real and not self.sigma and not self.own_pictures:
-            recipe = replace(recipe, noise="real")
+        if self.task == "denoise":
+            simulated = real and not self.sigma and not self.own_pictures
+            recipe = replace(recipe, noise="real" if simulated else self.noise)
         patches, crops = self._data(recipe, colour)
         design = inherited or self.architecture(patches.corpus.has_colour)
         design = replace(design, real_noise=real)
-        network = self.network(design, parent, strategy)
-        return ImageCourse(self.task, network, card, patches, crops, self.loss, self.grey)
+        network = self.network(design, parent, scope)
+        return ImageExperiment(self.task, network, card, patches, crops, self.loss, self.grey)
 
     def recipe(self, replicas: int = 1, parent: Card | None = None) -> Recipe:
         recipe = super().recipe(replicas, parent)
         if self.own_pictures:
-            recipe = replace(recipe, sigma=self.sigma)
-        if self.kernel and self.preset == "fast" and not self.patch_size:
+            recipe = replace(recipe, sigma=self.sigma, varied=False, early_share=None)
+        if self.kernel and self.preset != "paper" and not self.patch_size:
             # A patch must hold more than the blur of one point.
             side = max(trimmed(as_kernel(self.kernel)).shape)
             recipe = replace(recipe, patch_size=max(recipe.patch_size, 3 * side // 2))
@@ -127,7 +114,7 @@ class ImageSettings(UnrolledSettings):
 
     def architecture(self, colour: bool) -> Architecture:
         """The network to train from scratch, on data that has colour or not."""
-        design = self.override(ARCHITECTURES[self.task][self.preset])
+        design = self.override(task_named(self.task).architectures[self.preset])
         if self.preset == "paper":
             # The paper's network sees pixels in [0, 1], whose contrast is about 0.2.
             sigma = self.recipe().sigma if not self.own_pictures else 25
@@ -151,6 +138,8 @@ class ImageSettings(UnrolledSettings):
             return Patches(corpus, objective, recipe, self.seed), crops
         # A user's operator may fit one size only, and is shown colour only if there is some.
         patches = Patches(corpus, self._objective(recipe, corpus.has_colour), recipe, self.seed)
+        from tfunroll.training.images.own_operator import check_operator
+
         check_operator(self.operator, patches)
         return patches, validation_crops(corpus.validation, patches.side, multiple=patches.side)
 
@@ -164,18 +153,6 @@ class ImageSettings(UnrolledSettings):
         return examples.photographs(examples.TRAINING), validation
 
     def _objective(self, recipe: Recipe, colour: bool) -> Objective:
-        if self.loss == "sure":
-            return Sure(recipe.sigma)
-        if self.targets is not None:
-            return Paired(recipe.sigma)
-        if self.task == "denoise":
-            kind = Instruments if recipe.noise == "real" else Supervised
-            return kind(recipe.sigma, colour, early_share=recipe.early_share)
-        shared = recipe.sigma, colour, self.preset == "fast"
-        if self.task == "deblur":
-            kernel = None if recipe.kernel is None else as_kernel(recipe.kernel)
-            return Blurred(*shared, kernel=kernel, open_share=recipe.open_share or 0)
-        if self.task == "upscale":
-            return Shrunk(*shared, factor=recipe.factor, method=recipe.downsampling)
-        assert self.operator is not None
-        return Degraded(*shared, fixed=as_operator(self.operator))
+        objective = task_named(self.task).objective
+        assert objective
+        return objective(self, recipe, colour)

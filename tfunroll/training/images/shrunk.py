@@ -3,13 +3,16 @@
 import math
 from dataclasses import dataclass
 
-from keras import ops
+import numpy as np
+from numpy.random import Generator
 
 from tfunroll.io.enlarging import FACTORS
 from tfunroll.operators import Downsampling, Operator
-from tfunroll.simulate.noise import Normal, as_index
+from tfunroll.simulate.degradations import Degradation, shrunk, shrunk_capture
 from tfunroll.training.images.degraded import Degraded
-from tfunroll.types import Example, Tensor
+from tfunroll.types import Array, Example
+
+FACTOR_SHARES = 0.45, 0.25, 0.3
 
 
 @dataclass(frozen=True)
@@ -19,28 +22,24 @@ class Shrunk(Degraded):
     factor: int | None = None
     method: str | None = None
     side_multiple = math.lcm(*FACTORS)
+    grey_share = 0.3
 
     def operator(self, example: Example) -> Operator:
-        return Downsampling(self.factor or example["factor"][0], example["box"][0])
+        factor = example["clean"].shape[1] // example["measurement"].shape[1]
+        return Downsampling(factor, example["box"][0])
 
-    def draw(self, batch: int, normal: Normal, validating: bool) -> Example:
-        factor = min(FACTORS) + as_index(len(FACTORS), normal(()))
-        box = self.method == "box" if self.method or validating else as_index(5, normal(())) == 0
-        # Most pictures that are enlarged have no noise to speak of.
-        noisy = ops.logical_and(as_index(6, normal((batch,))) == 0, not validating)
-        return {
-            "sigma": ops.where(noisy, 2 * super().draw(batch, normal, validating)["sigma"], 0.0),
-            "factor": ops.full((batch,), self.factor or (3 if validating else factor), "int32"),
-            "box": ops.full((batch,), box, "bool"),
-        }
-
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        """The measurement is padded to the patch's size, so that one graph serves every factor."""
-        example = super().example(patches, normal, validating)
-        spare = patches.shape[1] - ops.shape(example["measurement"])[1]
-        padded = ops.pad(example["measurement"], [(0, 0), (0, spare), (0, spare), (0, 0)])
-        return example | {"measurement": ops.reshape(padded, ops.shape(patches))}
-
-    def measurement(self, example: Example) -> Tensor:
-        side = example["clean"].shape[1] // (self.factor or example["factor"][0])
-        return example["measurement"][:, :side, :side]
+    def example(self, patches: Array, rng: Generator, validating: bool = False) -> Example:
+        factor = self.factor or (3 if validating else int(rng.choice(FACTORS, p=FACTOR_SHARES)))
+        box = self.method == "box" if self.method or validating else bool(rng.random() < 0.15)
+        sigmas, members = self.sigmas(len(patches), rng, validating) / 255, []
+        if self.sigma is None:
+            # Most pictures that are enlarged have no noise to speak of.
+            sigmas *= 2 * (rng.random(len(sigmas)) < 1 / 6) * (not validating)
+        for patch, sigma in zip(patches / 255, sigmas, strict=True):
+            if self.real:
+                members.append(shrunk_capture(patch.clip(0, 1), factor, box, rng))
+            else:
+                members.append(
+                    Degradation(patch, rng.normal(shrunk(patch, factor, box), sigma), sigma)
+                )
+        return self.stacked(members, rng, validating) | {"box": np.full(len(patches), box)}

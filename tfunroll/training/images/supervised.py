@@ -7,7 +7,7 @@ from keras import ops
 
 from tfunroll.io.planes import to_255, to_grey
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.simulate.noise import Normal, add_noise
+from tfunroll.simulate.noise import add_noise
 from tfunroll.training.images.objective import Objective
 from tfunroll.types import Array, Example, Tensor
 
@@ -37,17 +37,18 @@ class Supervised(Objective):
         luma = patches.mean(axis=-1, keepdims=True)
         return luma + (patches - luma) * saturation if rng.random() < 0.4 else patches
 
-    def example(self, patches: Tensor, normal: Normal, validating: bool = False) -> Example:
-        sigma = ops.full(patches.shape[:1], self.sigma or TYPICAL_SIGMA)
+    def example(
+        self, patches: Array, rng: np.random.Generator, validating: bool = False
+    ) -> Example:
+        sigma = np.full(len(patches), self.sigma or TYPICAL_SIGMA, np.float32)
         if self.sigma is None and not validating:
             # Log-normal, with a long tail towards the faint noise of real photographs.
-            spread = normal(patches.shape[:1])
-            sigma = ops.clip(sigma * ops.exp(ops.minimum(0.55 * spread, 0.95 * spread)), 1, 100)
-        noisy = add_noise(patches, sigma, normal)
-        return {"measurement": noisy, "sigma": sigma, "clean": patches}
+            spread = rng.standard_normal(len(patches), np.float32)
+            sigma = np.clip(sigma * np.exp(np.minimum(0.55 * spread, 0.95 * spread)), 1, 100)
+        return {"measurement": add_noise(patches, sigma, rng), "sigma": sigma, "clean": patches}
 
     def squared_error(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
-        estimates = self.unroll(network, example, self.measurement(example), training)
+        estimates = self.unroll(network, example, example["measurement"], training)
         *early, squares = (ops.square(estimate - example["clean"]) for estimate in estimates)
         if self.early_share and early:
             squares += self.early_share * (sum(early) / len(early) - squares)

@@ -2,23 +2,24 @@
 
 import logging
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.scan import MAX_COILS, Hints
 from tfunroll.io.planes import Source
-from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.simulate.phantoms import phantom
-from tfunroll.training.mri.course import MriCourse
-from tfunroll.training.mri.held_out import Withholder, with_sensitivities
-from tfunroll.training.mri.simulated import Scanner, as_image
+from tfunroll.task import task_named
+from tfunroll.training.mri.experiment import MriExperiment
+from tfunroll.training.mri.simulated import SimulatedScans, as_image
 from tfunroll.training.mri.slices import Slices, split
+from tfunroll.training.mri.ssdu import SsduSplitter, with_sensitivities
 from tfunroll.training.recipe import Recipe
+from tfunroll.training.settings import Scope
 from tfunroll.training.unrolled_settings import UnrolledSettings
 
 log = logging.getLogger(__name__)
@@ -54,18 +55,18 @@ class MriSettings(UnrolledSettings):
             if self.loss == "ssdu" and getattr(self, name) is not None:
                 raise InputError(f"{name} does not apply to the SSDU loss, which simulates nothing")
 
-    def course(self, strategy: tf.distribute.Strategy) -> MriCourse:
+    def experiment(self, replicas: int = 1, scope: Scope = nullcontext) -> MriExperiment:
         parent = self.parent()
         card = parent and parent.card
-        design = self.override(ARCHITECTURES["mri"][self.preset])
+        design = self.override(task_named("mri").architectures[self.preset])
         if parent:
             design = self.architecture_from(parent.architecture)
-        recipe = self.recipe(strategy.num_replicas_in_sync, card)
+        recipe = self.recipe(replicas, card)
         recipe = replace(recipe, mask=recipe.mask and os.fspath(recipe.mask))
         training, validation = self._slices()
         source = self._source(recipe, np.array([each.shape[-2:] for each in training.sample]))
-        network = self.network(design, parent, strategy)
-        return MriCourse(network, card, recipe, training, validation, source, self.seed)
+        network = self.network(design, parent, scope)
+        return MriExperiment(network, card, recipe, training, validation, source, self.seed)
 
     def _slices(self) -> tuple[Slices, Slices]:
         supervised = self.loss == "mse"
@@ -79,14 +80,14 @@ class MriSettings(UnrolledSettings):
         prepare = as_image if supervised else with_sensitivities
         return Slices(training, prepare), Slices(validation, prepare)
 
-    def _source(self, recipe: Recipe, sides: np.ndarray) -> Scanner | Withholder:
+    def _source(self, recipe: Recipe, sides: np.ndarray) -> SimulatedScans | SsduSplitter:
         rows, columns = map(int, np.median(sides, axis=0))
         if self.loss == "ssdu":
-            return Withholder((rows, columns))
+            return SsduSplitter((rows, columns))
         # A mask in a file fits whole slices only.
         if not (recipe.mask and Path(recipe.mask).is_file()):
             rows, columns = min(rows, recipe.patch_size), min(columns, recipe.patch_size)
-        return Scanner(
+        return SimulatedScans(
             (rows, columns), recipe.mask, recipe.sigma, recipe.coils, augment=not recipe.samples
         )
 

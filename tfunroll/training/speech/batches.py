@@ -1,10 +1,8 @@
 """Batches of frames and their measurements."""
 
 import functools
-import itertools
 
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.evaluation.speech import noisy_measurements
 from tfunroll.io.frames import Frames
@@ -31,16 +29,9 @@ class Batches:
         self.odds = np.cumsum(frames.energies**LOUDNESS_POWER)
         self._order = functools.lru_cache(2)(self._shuffled)
 
-    def dataset(self, first_step: int) -> tf.data.Dataset:
-        rows, length = self.matrix.shape
-        signature = {
-            "frames": tf.TensorSpec((self.size, length)),
-            "measurements": tf.TensorSpec((self.size, rows)),
-        }
-        batch = self._fresh if self.fixed is None else self._of_epoch
-        return tf.data.Dataset.from_generator(
-            lambda: map(batch, itertools.count(first_step)), output_signature=signature
-        ).prefetch(4)
+    def batch(self, step: int) -> dict[str, Array]:
+        batch = self._fresh(step) if self.fixed is None else self._of_epoch(step)
+        return {name: np.asarray(values, np.float32) for name, values in batch.items()}
 
     def _fresh(self, step: int) -> dict[str, Array]:
         rng, length = np.random.default_rng([self.seed, 0, step]), self.matrix.shape[1]

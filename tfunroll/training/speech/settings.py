@@ -1,13 +1,13 @@
 """What a user can choose when training a decoder of compressed speech."""
 
 import os
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Literal
 
 import keras
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.io.matrices import read_matrix
@@ -17,9 +17,9 @@ from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.speech_presets import DECODERS, SpeechArchitecture
 from tfunroll.simulate.matrices import gaussian_matrix
 from tfunroll.training.recipe import Budget, Recipe
-from tfunroll.training.settings import Settings
+from tfunroll.training.settings import Scope, Settings
 from tfunroll.training.speech.corpus import SpeechCorpus
-from tfunroll.training.speech.course import SpeechCourse
+from tfunroll.training.speech.experiment import SpeechExperiment
 from tfunroll.training.speech.starts import STARTS, analysis_operator, tuned_threshold
 from tfunroll.types import Array
 
@@ -46,7 +46,11 @@ DECODERS_OF = {
 
 @dataclass(frozen=True)
 class SpeechSettings(Settings):
-    CHOICES = Settings.CHOICES | {"decoder": tuple(DECODERS), "start": STARTS}
+    CHOICES = Settings.CHOICES | {
+        "preset": ("fast", "paper"),
+        "decoder": tuple(DECODERS),
+        "start": STARTS,
+    }
     FILES = (*Settings.FILES, "test", "matrix")
     ITEMS = "recordings"
 
@@ -130,9 +134,9 @@ class SpeechSettings(Settings):
         budget = super().budget()
         return replace(budget, steps=1) if budget.steps == 0 else budget
 
-    def course(self, strategy: tf.distribute.Strategy) -> SpeechCourse:
+    def experiment(self, replicas: int = 1, scope: Scope = nullcontext) -> SpeechExperiment:
         card = self.parent and self.parent.card
-        recipe = self.recipe(strategy.num_replicas_in_sync, card)
+        recipe = self.recipe(replicas, card)
         design, corpus = self.architecture(), self.corpus
         if (recipe.samples or 0) > len(corpus.training):
             raise InputError(f"samples is {recipe.samples}, of {len(corpus.training)} frames")
@@ -142,11 +146,11 @@ class SpeechSettings(Settings):
         if self.kind != "gabor" and design.threshold is None:
             threshold = tuned_threshold(self._network(design), corpus, recipe.sigma or 0)
             design = replace(design, threshold=threshold)
-        with strategy.scope():
+        with scope():
             network = self._network(design)
         penalty = self.orthogonality or ORTHOGONALITY
         start = {"start": self.start, "scale": self.scale}
-        return SpeechCourse(network, recipe, card, corpus, self.seed, penalty, start)
+        return SpeechExperiment(network, recipe, card, corpus, self.seed, penalty, start)
 
     def command(self) -> str:
         if isinstance(self.matrix, np.ndarray):

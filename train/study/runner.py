@@ -17,7 +17,7 @@ from train.study.records import Cell, Record, name_of
 from train.study.report import Report
 
 
-def conduct(study: Study, share: Share) -> Report:
+def run_study(study: Study, share: Share) -> Report:
     """Only the first seed tries every learning rate, so a cell's seeds go to one machine."""
     if os.environ.get("TF_CONFIG"):
         raise InputError("machines divide a study with --share; unset TF_CONFIG")

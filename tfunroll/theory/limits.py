@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from tfunroll.errors import InputError
 from tfunroll.layers.symmetric import SymmetricUnit
-from tfunroll.risk.gram import activation_masks, analysis_matrix
+from tfunroll.theory.gram import activation_masks, analysis_matrix
 
 
 def exact_jacobian(layer: SymmetricUnit, y: ArrayLike) -> np.ndarray:

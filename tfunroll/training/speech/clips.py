@@ -3,8 +3,6 @@
 from pathlib import Path
 
 import numpy as np
-import tensorflow as tf
-from tensorboard.plugins.audio import metadata
 
 from tfunroll.evaluation.spectrograms import in_colour, spectrogram_figure, spectrograms, with_snr
 from tfunroll.evaluation.speech import noisy_measurements
@@ -18,7 +16,7 @@ CLIP_FRAMES = 30
 TITLES = {"gabor": "Gabor ADMM-net", "dad": "U-ADMM-DAD", "ista": "ISTA-net"}
 
 
-class Listening:
+class Clips:
     def __init__(self, decoder: SpeechDecoder, corpus: SpeechCorpus, sigma: float) -> None:
         self.decoder = decoder
         self.rate = decoder.architecture.rate
@@ -32,6 +30,8 @@ class Listening:
 
     def show(self) -> None:
         """Write to TensorBoard. One gain brings all the clips within full scale."""
+        import tensorflow as tf
+
         clips = self._clips()
         peak = max(np.abs(clip).max() for clip in clips.values())
         for name, decibels in spectrograms(clips).items():
@@ -50,6 +50,9 @@ class Listening:
 
 
 def _write_audio(tag: str, clip: Array, rate: int) -> None:
+    import tensorflow as tf
+    from tensorboard.plugins.audio import metadata
+
     # tf.summary.audio transposes strings, for which oneDNN prints an error.
     wav = tf.audio.encode_wav(clip[:, None], rate).numpy()
     about = metadata.create_summary_metadata(None, None, metadata.Encoding.Value("WAV"))

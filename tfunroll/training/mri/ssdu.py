@@ -23,7 +23,7 @@ def with_sensitivities(stored: Slice) -> Array:
 
 
 @dataclass(frozen=True)
-class Withholder:
+class SsduSplitter:
     """Splits each slice's samples into the network's input and the loss's target."""
 
     sides: tuple[int, int]

@@ -1,18 +1,16 @@
 """Training on MR slices."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
-from tfunroll.evaluation.mri import mri_trials, summary_of
-from tfunroll.evaluation.protocols import PROTOCOLS
 from tfunroll.io.planes import short_name
 from tfunroll.models.card import Card
 from tfunroll.models.filling import fill_in, sampling
@@ -20,10 +18,11 @@ from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Fourier
 from tfunroll.operators.complex import Complex
 from tfunroll.restore.slices import Slice, as_channels
-from tfunroll.training.course import PICTURE_FILE, Course, digest
-from tfunroll.training.mri.held_out import Withholder
-from tfunroll.training.mri.simulated import Scanner
+from tfunroll.task import task_named
+from tfunroll.training.experiment import PICTURE_FILE, Experiment, digest
+from tfunroll.training.mri.simulated import SimulatedScans
 from tfunroll.training.mri.slices import Slices
+from tfunroll.training.mri.ssdu import SsduSplitter
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.unrolled_settings import precision_of
 from tfunroll.types import Array, Example, Tensor
@@ -33,13 +32,13 @@ EASY_ERROR = 2e-5
 
 
 @dataclass(eq=False)
-class MriCourse(Course):
+class MriExperiment(Experiment):
     network: UnrolledNetwork
     parent: Card | None
     recipe: Recipe
     training: Slices
     validation: Slices
-    source: Scanner | Withholder
+    source: SimulatedScans | SsduSplitter
     seed: int
 
     def __post_init__(self) -> None:
@@ -51,43 +50,47 @@ class MriCourse(Course):
             _as_real(self.source.batch(list(itertools.islice(held_out, size)), rng))
             for _ in range(0, len(self.validation.sample), size)
         ]
-        self._measure = tf.function(self._judge, autograph=False)
 
-    def dataset(self, first_step: int) -> tf.data.Dataset:
-        def batches() -> Iterator[dict[str, Array]]:
-            for step in itertools.count(first_step):
-                rng = np.random.default_rng([self.seed, step])
-                slices = [self.training.draw(rng) for _ in range(self.recipe.batch_size)]
-                yield _as_real(self.source.batch(slices, rng))
+    @cached_property
+    def _measure(self) -> Callable[[Example], dict[str, Tensor]]:
+        import tensorflow as tf
 
-        specs = {
-            name: tf.TensorSpec([len(values), *[None] * (values.ndim - 1)])
-            for name, values in self.examples[0].items()
-        }
-        return tf.data.Dataset.from_generator(batches, output_signature=specs).prefetch(4)
+        return tf.function(self._judge, autograph=False)
+
+    def batch(self, step: int) -> Example:
+        rng = np.random.default_rng([self.seed, step])
+        slices = [self.training.draw(rng) for _ in range(self.recipe.batch_size)]
+        return _as_real(self.source.batch(slices, rng))
 
     def loss(self, example: Example, training: bool) -> Tensor:
         return self._judge(example, training)["loss"]
 
     def validate(self) -> dict[str, float]:
+        import tensorflow as tf
+
         judged = [self._measure(example) for example in self.examples]
         for name in judged[0].keys() - {"loss", "error"}:
             tf.summary.image(f"pictures/{name}", judged[0][name])
         loss, error = (np.concatenate([each[x] for each in judged]) for x in ("loss", "error"))
         scores = {"loss/validation": float(loss.mean())}
-        if isinstance(self.source, Scanner):
+        if isinstance(self.source, SimulatedScans):
             scores["psnr"] = float(np.mean(-10 * np.log10(error + 1e-12)))
         steps = enumerate(self.network.steps, 1)
         return scores | {f"alpha/{number}": float(step.alpha) for number, step in steps}
 
     def report(self, folder: Path) -> dict[str, Any]:
-        if isinstance(self.source, Withholder):
+        if isinstance(self.source, SsduSplitter):
             judged = [self._measure(example) for example in self.examples]
             panels = {name: judged[0][name][0].numpy() for name in ("zero-filled", "result")}
             save_side_by_side(folder / PICTURE_FILE, panels, 0, 1)
             error = float(np.mean([each["error"] for each in judged]))
             return {"images": len(self.validation.sample), "held_out_error": error}
-        mask, sigma = self.recipe.mask or PROTOCOLS["mri"]["mask"], self.recipe.sigma or 0.0
+        from tfunroll.evaluation.mri import mri_trials, summary_of
+
+        mask, sigma = (
+            self.recipe.mask or task_named("mri").protocol["mask"],
+            self.recipe.sigma or 0.0,
+        )
         slices = [Slice.of_array(image, is_image=True) for image in self.validation.sample]
         if Path(mask).is_file():
             slices = [each.resized(self.source.sides) for each in slices]
@@ -100,9 +103,10 @@ class MriCourse(Course):
         known = [*self.training.sample, *self.validation.sample]
         summaries = (255 * np.abs(each).reshape(-1, each.shape[-1]).max(0)[None] for each in known)
         return {
-            "loss": "mse" if isinstance(self.source, Scanner) else "ssdu",
+            "loss": "mse" if isinstance(self.source, SimulatedScans) else "ssdu",
             "data": f"{len(self.training)} slices ({digest(summaries)})",
-            "the mask's samples": int(self.examples[0]["mask"].sum()),
+            # A mask's file can change under the same name.
+            "the mask's samples": self.recipe.mask and int(self.examples[0]["mask"].sum()),
         }
 
     def provenance(self) -> dict[str, Any]:

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tensorflow as tf
 from keras import ops
 
 from tfunroll.evaluation.speech import score
@@ -16,11 +15,11 @@ from tfunroll.layers.ista import Ista
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
 from tfunroll.models.speech import SpeechDecoder
-from tfunroll.training.course import PICTURE_FILE, Course, digest
+from tfunroll.training.experiment import PICTURE_FILE, Experiment, digest
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.speech.batches import Batches
+from tfunroll.training.speech.clips import Clips
 from tfunroll.training.speech.corpus import SpeechCorpus
-from tfunroll.training.speech.listening import Listening
 from tfunroll.types import Array, Example, Tensor
 
 VALIDATION_FRAMES = 1024
@@ -28,7 +27,7 @@ REPORT_FRAMES = 20_000
 
 
 @dataclass(eq=False)
-class SpeechCourse(Course):
+class SpeechExperiment(Experiment):
     network: SpeechDecoder
     recipe: Recipe
     parent: Card | None
@@ -42,15 +41,15 @@ class SpeechCourse(Course):
     def __post_init__(self) -> None:
         self.matrix, self.sigma = self.network.matrix.numpy(), self.recipe.sigma or 0.0
         self.batches = Batches(self.corpus.training, self.matrix, self.recipe, self.seed)
-        self.listening = Listening(self.network, self.corpus, self.sigma)
+        self.clips = Clips(self.network, self.corpus, self.sigma)
         self.power = float(self.corpus.autocovariance[0])
         self.structured = isinstance(self.network.solver, GaborAdmm)
         self.precision = hidden_policy() if self.structured else "float32"
         # Training does not change the Gabor decoder's factors.
         self.factors = self.network.factorise() if self.structured else None
 
-    def dataset(self, first_step: int) -> tf.data.Dataset:
-        return self.batches.dataset(first_step)
+    def batch(self, step: int) -> Example:
+        return self.batches.batch(step)
 
     def loss(self, example: Example, training: bool) -> Tensor:
         frames, solver = example["frames"], self.network.solver
@@ -64,7 +63,7 @@ class SpeechCourse(Course):
         return error + (self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0)
 
     def validate(self) -> dict[str, float]:
-        self.listening.show()
+        self.clips.show()
         frames = self.corpus.validation
         scores = self.scores(frames, frames.spread(VALIDATION_FRAMES), seed=1)
         relative_error = 10 ** (-scores["snr"] / 10)
@@ -72,7 +71,7 @@ class SpeechCourse(Course):
 
     def report(self, folder: Path) -> dict[str, Any]:
         """The validation scores, and those of the training and test sets with the same weights."""
-        self.listening.save_picture(folder / PICTURE_FILE)
+        self.clips.save_picture(folder / PICTURE_FILE)
         validation, frames = self.scores(self.corpus.validation, seed=1), self.corpus.test
         test = self.scores(frames, seed=1) if frames else validation
         test_set = {"test_set": "test" if frames else "validation"}

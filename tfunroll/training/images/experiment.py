@@ -1,26 +1,26 @@
 """Training on patches of images."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.models.card import Card
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.training.course import Course, digest
+from tfunroll.training.experiment import Experiment, digest
 from tfunroll.training.images import examples
-from tfunroll.training.images.monitor import Monitor
-from tfunroll.training.images.noisy import OwnPictures
 from tfunroll.training.images.patches import Patches
-from tfunroll.training.images.report import report
 from tfunroll.training.unrolled_settings import precision_of
 from tfunroll.types import Array, Example, Tensor
 
+if TYPE_CHECKING:
+    from tfunroll.training.images.monitor import Monitor
+
 
 @dataclass(eq=False)
-class ImageCourse(Course):
+class ImageExperiment(Experiment):
     task: str
     network: UnrolledNetwork
     parent: Card | None
@@ -33,10 +33,17 @@ class ImageCourse(Course):
         self.recipe = self.patches.recipe
         self.precision = precision_of(self.network.architecture)
         self.exportable = self.task != "reconstruct"
-        self.monitor = Monitor(self.network, self.patches.objective, self.crops)
+        crops, rng = np.asarray(self.crops, np.float32), np.random.default_rng(0)
+        self.held_out = self.patches.objective.example(crops, rng, validating=True)
 
-    def dataset(self, first_step: int) -> tf.data.Dataset:
-        return self.patches.dataset(first_step)
+    @cached_property
+    def monitor(self) -> "Monitor":
+        from tfunroll.training.images.monitor import Monitor
+
+        return Monitor(self.network, self.patches.objective, self.held_out)
+
+    def batch(self, step: int) -> Example:
+        return self.patches.batch(step)
 
     def loss(self, example: Example, training: bool) -> Tensor:
         return self.patches.objective.loss(self.network, example, training)
@@ -45,6 +52,8 @@ class ImageCourse(Course):
         return self.monitor.validate()
 
     def report(self, folder: Path) -> dict[str, Any]:
+        from tfunroll.training.images.report import report
+
         return report(self.network, self.task, self.patches, self.monitor, folder)
 
     def identity(self) -> dict[str, Any]:
@@ -53,13 +62,11 @@ class ImageCourse(Course):
         identity = {"loss": self.loss_name, "grey": self.grey, "data": data}
         if self.recipe.kernel or self.task == "reconstruct":
             # A kernel's file, or a user's code, can change under the same name.
-            roughness = np.std(np.diff(np.ravel(self.monitor.example["measurement"])))
-            identity["the measurements' roughness"] = f"{roughness:.4g}"
+            roughness = np.std(np.diff(np.ravel(self.held_out["measurement"])))
+            identity["the measurements' texture"] = f"{roughness:.4g}"
         return identity
 
     def provenance(self) -> dict[str, Any]:
         data = {"name": examples.NAME, "terms": examples.TERMS, "images": len(self.patches.corpus)}
-        objective = self.patches.objective
-        return data | (
-            {"noisy_pictures": objective.seen} if isinstance(objective, OwnPictures) else {}
-        )
+        seen = self.patches.objective.seen | self.seen_earlier
+        return data | ({"noisy_pictures": seen} if seen else {})

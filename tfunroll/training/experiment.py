@@ -1,4 +1,4 @@
-"""What the one run and loop need to know about a task."""
+"""What a training loop needs to know about a task."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import keras
-import tensorflow as tf
 
 from tfunroll.models.card import Card
 from tfunroll.training.recipe import Recipe
@@ -16,21 +15,26 @@ from tfunroll.types import Array, Example, Tensor
 PICTURE_FILE = "before_after.png"
 
 
-class Course(ABC):
-    """A network that is ready to train, its data, and how it is judged."""
+class Experiment(ABC):
+    """A network that is ready to train, its data, and how it is judged.
+
+    Batches are made with NumPy and losses with `keras.ops`, so only judging needs TensorFlow.
+    """
 
     network: keras.Model
-    """Made under the run's strategy. Its `architecture` is a dataclass, which goes on the card."""
+    """Its `architecture` is a dataclass, which goes on the card."""
     recipe: Recipe
     parent: Card | None
     """The card of the model that it starts from."""
     precision: str
     """The Keras policy of the network's hidden layers."""
     exportable = True
+    seen_earlier: frozenset[str] = frozenset()
+    """The noisy pictures that the run had read before it was interrupted."""
 
     @abstractmethod
-    def dataset(self, first_step: int) -> tf.data.Dataset:
-        """Endless examples. Batch t depends on the seed and t alone, so a run resumes exactly."""
+    def batch(self, step: int) -> Example:
+        """It depends on the seed and the step alone, so a run resumes exactly."""
 
     @abstractmethod
     def loss(self, example: Example, training: bool) -> Tensor:
@@ -51,6 +55,19 @@ class Course(ABC):
     @abstractmethod
     def provenance(self) -> dict[str, Any]:
         """The card's entry on the data, with the `name` and `terms` of the built-in examples."""
+
+    def optimizer(self) -> keras.Optimizer:
+        if self.recipe.optimizer == "adam":
+            return keras.optimizers.Adam(self.recipe.learning_rate, beta_1=0.9)
+        return keras.optimizers.Muon(
+            self.recipe.learning_rate,
+            momentum=0.9,
+            weight_decay=0.05,
+            adam_lr_ratio=2.5,
+            adam_beta_2=0.99,
+            adam_weight_decay=None,
+            epsilon=1e-10,
+        )
 
 
 def digest(arrays: Iterable[Array]) -> str:

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from tfunroll.errors import InputError
 from tfunroll.layers.symmetric import SymmetricUnit
-from tfunroll.risk.gram import activation_masks, incoherence, squared_row_norms
+from tfunroll.theory.gram import activation_masks, incoherence, squared_row_norms
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,0 +1,1 @@
+"""One record for each task: its presets, what it trains on, its scoring and its signatures."""
