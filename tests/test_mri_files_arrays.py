@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import scipy.io
 from PIL import Image
+from raw_scans import fft, save_cfl
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import (
@@ -33,11 +34,6 @@ def head(seed):
     return image * np.exp(0.4j * (X + Y))
 
 
-def fft(images, axes=(-2, -1)):
-    shifted = np.fft.ifftshift(images, axes)
-    return np.fft.fftshift(np.fft.fftn(shifted, axes=axes, norm="ortho"), axes)
-
-
 SIDES = [np.cos(angle) * X + np.sin(angle) * Y for angle in np.arange(4) * np.pi / 2]
 MAPS = np.array([np.exp((1 + 0.8j) * side + 1j * coil) for coil, side in enumerate(SIDES)])
 IMAGES = np.array([head(seed) * MAPS for seed in range(3)])
@@ -49,11 +45,6 @@ def save_v73(path, **arrays):
     with h5py.File(path, "w", userblock_size=512) as file:
         for name, array in arrays.items():
             file[name] = np.rec.fromarrays([array.real.T, array.imag.T], names="real,imag")
-
-
-def save_cfl(path, array):
-    path.with_suffix(".hdr").write_text(f"# Dimensions\n{' '.join(map(str, array.shape))} \n")
-    array.astype(np.complex64).ravel("F").tofile(path)
 
 
 SAVERS = {
@@ -184,7 +175,6 @@ def spokes():
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
-        (lambda: fft(np.array([head(seed) for seed in range(8)]), (0, 1, 2)), "3-D encoded"),
         (spokes, "non-Cartesian"),
         (lambda: np.roll(KSPACE[0, 0], 12, 1), "--centring"),
         (lambda: np.where(Y > 0.9, np.nan, KSPACE[0, 0]), "NaN"),

@@ -109,14 +109,6 @@ def test_ismrmrd_calibration_lines(tmp_path, kspace, mode):
     np.testing.assert_array_equal(scan.kspace(0), image[0])
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"), [({"depth": 8}, "3-D encoded"), ({"trajectory": "radial"}, "non-Cart")]
-)
-def test_other_encodings_are_refused(tmp_path, kspace, changes, cause):
-    with pytest.raises(InputError, match=cause):
-        open_readouts(tmp_path, [readout(kspace[0, ..., 5], 3)], **changes)
-
-
 @pytest.mark.parametrize("name", ["a.nii", "A.NII.GZ"])
 def test_nifti_keeps_its_values_geometry_and_volumes_and_nothing_else(tmp_path, rng, name):
     values = rng.integers(0, 900, (9, 8, 3, 2), np.int16)

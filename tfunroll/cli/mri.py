@@ -21,6 +21,7 @@ hint_options = options(
     click.option("--centring", type=CENTRING, help="Where k-space has its zero frequency."),
     click.option("--coil-axis", type=int, help="Counted from 0, or back from -1."),
     click.option("--slice-axis", type=int, help="Counted from 0, or back from -1."),
+    click.option("--readout-axis", type=int, help="Of 3-D k-space; the slices lie along it."),
     click.option(
         "--image-origin", type=CENTRING, help="Change it if the image's halves come out swapped."
     ),

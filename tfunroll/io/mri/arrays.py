@@ -2,24 +2,26 @@
 
 import math
 import re
+from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.domains import is_encoded, normalised
+from tfunroll.io.mri.fourier import PLANE
+from tfunroll.io.mri.interleaving import gathered
 from tfunroll.io.mri.planes import Encoding, find_encoding, find_plane, is_kspace
-from tfunroll.io.mri.scan import MAX_COILS, NO_HINTS, Hints, Scan, counted
+from tfunroll.io.mri.scan import MAX_COILS, NO_HINTS, Hints, Readout, Scan, counted
 from tfunroll.io.mri.stacks import compared, role_of
 from tfunroll.io.mri.variables import Index, Variable, choose, only, preferred
+from tfunroll.io.mri.volumes import readout_among, transformed
 from tfunroll.types import Array
 
 SENSITIVITY_NAMES = re.compile(r"sens|map|mps|csm", re.IGNORECASE)
 _AUXILIARY_NAMES = re.compile(r"mask|noise|calib|acs|traj|coord", re.IGNORECASE)
-THREE_D = (
-    "it is 3-D encoded, which is not supported; transform it along the readout and save it as "
-    "2-D slices"
-)
+CALIBRATION_NAMES = re.compile(r"calib|acs|ref", re.IGNORECASE)
 
 
 def open_arrays(variables: list[Variable], hints: Hints) -> Scan:
@@ -41,13 +43,24 @@ def open_arrays(variables: list[Variable], hints: Hints) -> Scan:
     return array_scan(replace(chosen, name=name), hints)
 
 
-def array_scan(stored: Variable, hints: Hints, usual: Hints = NO_HINTS) -> Scan:
-    """`usual` is the format's custom, which decides only where the data does not."""
-    hints = _with_axes_from_zero(hints, stored.shape)
+def array_scan(
+    stored: Variable, hints: Hints, usual: Hints = NO_HINTS, volume_axes: tuple[int, ...] = ()
+) -> Scan:
+    """`usual` is the format's custom, which decides only where the data does not.
+
+    `volume_axes` are known to count volumes, such as frames or echoes.
+    """
+    hints = with_axes_from_zero(hints, stored.shape)
     variable, notes = as_complex(stored, hints)
-    plane, sample = find_plane(variable, hints)
+    if hints.readout_axis is not None:
+        return _volume_scan(variable, hints.readout_axis, hints, usual, volume_axes).noted(*notes)
+    plane, sample = find_plane(variable, hints, volume_axes)
     encoding = find_encoding(sample, variable.kind == "c", hints, usual)
-    coil_axis, slice_axes = _stack_axes(variable, plane, encoding, hints, usual)
+    roles = _roles(variable, plane, encoding, hints, volume_axes)
+    if encoded := [axis for axis, role in roles.items() if role == "kspace"]:
+        readout = readout_among(variable, sorted([*plane, encoded[0]]))
+        return _volume_scan(variable, readout, hints, usual, volume_axes).noted(*notes)
+    coil_axis, slice_axes = _stack_axes(variable, roles, hints, usual)
     counts = [variable.shape[axis] for axis in slice_axes]
     coils = 1 if coil_axis is None else variable.shape[coil_axis]
 
@@ -58,11 +71,55 @@ def array_scan(stored: Variable, hints: Hints, usual: Hints = NO_HINTS) -> Scan:
 
     notes = [f"variable {variable.name}"] * bool(variable.name) + encoding.phrases() + notes
     notes += [f"{counted(coils, 'coil')} on axis {coil_axis}"] * (coils > 1)
-    if slice_axes:
-        axes = " and ".join(map(str, slice_axes))
-        notes.append(f"{counted(math.prod(counts), 'slice')} on axis {axes}")
     shape = (math.prod(counts), coils, variable.shape[plane[0]], variable.shape[plane[1]])
-    return Scan(shape, read, encoding.is_image, tuple(notes), volumes=math.prod(counts[:-1]))
+    swapped = encoding.corner_origin_axes
+    scan = Scan(shape, read, encoding.is_image, tuple(notes), corner_origin_axes=swapped)
+    scan = counted_volumes(scan, variable, slice_axes, volume_axes)
+    if scan.volumes == 1 or coils == 1 or encoding.is_image:
+        return scan
+    slices = len(scan) // scan.volumes
+    same_slice = gathered(read, lambda index: [tuple(range(index % slices, len(scan), slices))])
+    return replace(scan, calibration=same_slice)
+
+
+def counted_volumes(
+    scan: Scan, variable: Variable, axes: list[int], volume_axes: tuple[int, ...]
+) -> Scan:
+    """Of the `axes` that the scan's slices run through, all but the fastest count volumes."""
+    groups = {
+        "slice": [axis for axis in axes if axis not in volume_axes],
+        "volume": [axis for axis in axes if axis in volume_axes],
+    }
+    for noun, group in groups.items():
+        if group:
+            count = math.prod(variable.shape[axis] for axis in group)
+            scan = scan.noted(f"{counted(count, noun)} on axis {' and '.join(map(str, group))}")
+    outer = [(axis, variable.shape[axis]) for axis in groups["volume"] + groups["slice"][:-1]]
+    dimensions = tuple(outer) if len(groups["slice"]) < 2 else ()
+    return replace(scan, volumes=math.prod(dict(outer).values()), volume_dimensions=dimensions)
+
+
+def _volume_scan(
+    variable: Variable, readout: int, hints: Hints, usual: Hints, volume_axes: tuple[int, ...]
+) -> Scan:
+    if variable.kind != "c" or variable.shape[readout] == 1 or len(variable.axes) < 3:
+        raise InputError(f"it is not 3-D k-space with a readout on axis {readout}")
+    sliced = replace(hints, domain="kspace", slice_axis=readout, readout_axis=None)
+    hybrid = transformed(variable, readout, hints)
+    scan = array_scan(hybrid, sliced, usual, volume_axes)
+    place = sum(axis < readout for axis in find_plane(hybrid, sliced, volume_axes)[0])
+    length = variable.shape[readout]
+    shift = length // 2 * (scan.corner_origin_axes == PLANE)
+
+    def shifted(read: Callable[[int], Any]) -> Callable[[int], Any]:
+        return lambda index: read(index - index % length + (index + shift) % length)
+
+    return replace(
+        scan,
+        read=shifted(scan.read),
+        calibration=scan.calibration and shifted(scan.calibration),
+        readout=Readout(place, length),
+    ).noted("3-D, with the slices along the readout")
 
 
 def as_complex(variable: Variable, hints: Hints = NO_HINTS) -> tuple[Variable, list[str]]:
@@ -100,7 +157,7 @@ def _holds_kspace(variable: Variable) -> bool:
     return is_kspace(find_plane(variable, NO_HINTS)[1])
 
 
-def _with_axes_from_zero(hints: Hints, shape: tuple[int, ...]) -> Hints:
+def with_axes_from_zero(hints: Hints, shape: tuple[int, ...]) -> Hints:
     def from_zero(axis: int | None, flag: str) -> int | None:
         if axis is not None and not -len(shape) <= axis < len(shape):
             raise InputError(f"its shape, {shape}, has no axis {axis}; {flag} counts from 0")
@@ -108,21 +165,38 @@ def _with_axes_from_zero(hints: Hints, shape: tuple[int, ...]) -> Hints:
 
     coil_axis = from_zero(hints.coil_axis, "--coil-axis")
     slice_axis = from_zero(hints.slice_axis, "--slice-axis")
-    if coil_axis is not None and coil_axis == slice_axis:
-        raise InputError(f"--coil-axis and --slice-axis both name axis {coil_axis}")
-    return replace(hints, coil_axis=coil_axis, slice_axis=slice_axis)
+    readout_axis = from_zero(hints.readout_axis, "--readout-axis")
+    for flag, axis in {"--slice-axis": slice_axis, "--readout-axis": readout_axis}.items():
+        if coil_axis is not None and coil_axis == axis:
+            raise InputError(f"--coil-axis and {flag} both name axis {coil_axis}")
+    return replace(hints, coil_axis=coil_axis, slice_axis=slice_axis, readout_axis=readout_axis)
+
+
+def _roles(
+    variable: Variable,
+    plane: tuple[int, int],
+    encoding: Encoding,
+    hints: Hints,
+    volume_axes: tuple[int, ...],
+) -> dict[int, str | None]:
+    """What each of the other axes holds, if that can be told."""
+    named = {
+        **dict.fromkeys(volume_axes, "volume"),
+        hints.coil_axis: "coil",
+        hints.slice_axis: "slice",
+    }
+    return {
+        axis: named.get(axis) or _role(variable, plane, encoding, axis, hints.coil_axis is None)
+        for axis in variable.axes
+        if axis not in plane
+    }
 
 
 def _stack_axes(
-    variable: Variable, plane: tuple[int, int], encoding: Encoding, hints: Hints, usual: Hints
+    variable: Variable, roles: dict[int, str | None], hints: Hints, usual: Hints
 ) -> tuple[int | None, list[int]]:
-    """The coil axis, and the axes that count slices, the fastest last."""
-    axes = [axis for axis in variable.axes if axis not in plane]
-    named = {hints.coil_axis: "coil", hints.slice_axis: "slice"}
-    roles = {
-        axis: named.get(axis) or _role(variable, plane, encoding, axis, hints.coil_axis is None)
-        for axis in axes
-    }
+    """The coil axis, and the axes that count slices and volumes, the fastest last."""
+    axes = list(roles)
     if "coil" not in roles.values():
         customs = {usual.coil_axis: "coil", usual.slice_axis: "slice"}
         roles = {axis: role or customs.get(axis) for axis, role in roles.items()}
@@ -136,7 +210,8 @@ def _stack_axes(
         )
     slice_axes = [axis for axis in axes if axis not in coil_axes]
     fastest = usual.slice_axis if hints.slice_axis is None else hints.slice_axis
-    slice_axes.sort(key=lambda axis: (axis == fastest, -axis if variable.column_major else axis))
+    order = -1 if variable.column_major else 1
+    slice_axes.sort(key=lambda axis: (roles[axis] != "volume", axis == fastest, order * axis))
     return coil_axes[0] if coil_axes else None, slice_axes
 
 
@@ -155,9 +230,7 @@ def _role(
         row = 0 if -2 in encoding.corner_axes else variable.shape[plane[0]] // 2
         central_rows = normalised(variable.part(middle | {plane[0]: only(row)}))
         if is_encoded(central_rows, axis, anywhere=role != "coil"):
-            raise InputError(
-                f"{THREE_D} (if axis {axis} is not k-space, give --slice-axis or --coil-axis)"
-            )
+            return "kspace"
     return role
 
 

@@ -9,11 +9,13 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io.atomic import atomic_path
 from tfunroll.io.mri.arrays import array_scan
+from tfunroll.io.mri.noncartesian import samples_scan
 from tfunroll.io.mri.scan import Hints, Scan
+from tfunroll.io.mri.trajectories import Shape, Trajectory
 from tfunroll.io.mri.variables import Index, Variable, only
 from tfunroll.types import Array
 
-COIL_AXIS, MAPS_AXIS, SLICE_AXIS = 3, 4, 13
+COIL_AXIS, MAPS_AXIS, TIME_AXIS, SLICE_AXIS = 3, 4, 10, 13
 _SAMPLE = np.dtype("<c8")
 
 
@@ -48,14 +50,18 @@ def read_cfl(path: Path) -> list[Variable]:
     return [Variable("", shape, "c", read, column_major=True)]
 
 
-def open_cfl(path: Path, hints: Hints) -> Scan:
+def open_cfl(path: Path, hints: Hints, trajectory: Trajectory | None, size: Shape | None) -> Scan:
     (variable,) = read_cfl(path)
     shape = variable.shape
     # Scripts also write plain (rows, columns, coils) arrays, so with three axes the data decides.
     if len(shape) > COIL_AXIS and hints.coil_axis is None and hints.slice_axis != COIL_AXIS:
         hints = replace(hints, coil_axis=COIL_AXIS)
+    named = SLICE_AXIS, hints.slice_axis, hints.coil_axis
+    volume_axes = tuple(axis for axis in variable.axes if axis > MAPS_AXIS and axis not in named)
+    if trajectory:
+        return samples_scan([variable], trajectory, hints, size, volume_axes)
     slice_axis = SLICE_AXIS if SLICE_AXIS in variable.axes else int(np.argmin(shape[:COIL_AXIS]))
-    return array_scan(variable, hints, usual=Hints(slice_axis=slice_axis))
+    return array_scan(variable, hints, Hints(slice_axis=slice_axis), volume_axes)
 
 
 def first_maps(variable: Variable) -> Variable:
@@ -69,11 +75,14 @@ def first_maps(variable: Variable) -> Variable:
     )
 
 
-def write_cfl(path: Path, images: Array) -> None:
-    """(slices, rows, columns) goes to dimensions 13, 0 and 1."""
-    shape = [*images.shape[1:], *[1] * 14]
-    shape[SLICE_AXIS] = len(images)
+def write_cfl(path: Path, volumes: Array, scan: Scan) -> None:
+    """(volumes, x, y, z). Volumes go back to their dimensions, or else to that of time."""
+    outer = scan.volume_dimensions or ((TIME_AXIS, len(volumes)),)
+    dimensions = [*dict(outer), 0, 1, 2 if scan.readout else SLICE_AXIS]
+    values = volumes.reshape(*dict(outer).values(), *volumes.shape[1:])
+    values = values.reshape(values.shape + (1,) * (max(15, *dimensions) + 1 - values.ndim))
+    values = np.moveaxis(values, range(len(dimensions)), dimensions)
     samples, header = files_of(path)
     with atomic_path(header) as header_draft, atomic_path(samples) as samples_draft:
-        np.ascontiguousarray(images.swapaxes(1, 2), _SAMPLE).tofile(samples_draft)
-        header_draft.write_text(f"# Dimensions\n{' '.join(map(str, shape))}\n", "ascii")
+        np.ascontiguousarray(values.T, _SAMPLE).tofile(samples_draft)
+        header_draft.write_text(f"# Dimensions\n{' '.join(map(str, values.shape))}\n", "ascii")

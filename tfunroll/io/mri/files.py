@@ -6,16 +6,20 @@ from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.images import read_image
-from tfunroll.io.mri import bart, images, variables
+from tfunroll.io.mri import bart, dicom, images, variables
 from tfunroll.io.mri.arrays import open_arrays
 from tfunroll.io.mri.hdf5 import open_hdf5
+from tfunroll.io.mri.noncartesian import samples_scan
 from tfunroll.io.mri.scan import NO_HINTS, Hints, Scan, finite
+from tfunroll.io.mri.trajectories import Shape, Trajectory, read_trajectory, trajectory_among
 from tfunroll.io.paths import check_file, visible_files
 from tfunroll.io.reporting import one_line_errors
-from tfunroll.types import Array
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf", ".mrd", ".ismrmrd")
 NIFTI_SUFFIXES = (".nii", ".nii.gz")
@@ -39,23 +43,52 @@ _VENDOR_FILES = {
 _PICKLE_SUFFIXES = (".pkl", ".pickle", ".pt", ".pth")
 
 
-def open_scan(path: str | os.PathLike[str], hints: Hints = NO_HINTS) -> Scan:
-    """Open a file, or a folder that holds one DICOM series, or raise InputError."""
-    path = Path(path)
-    if suffix_of(path) in PICTURE_SUFFIXES:
-        return _open_picture(path)
-    with reading(path):
-        scan = _open(path, hints)
+def open_scan(
+    path: str | os.PathLike[str],
+    hints: Hints = NO_HINTS,
+    trajectory: Trajectory | None = None,
+    shape: Shape | None = None,
+) -> Scan:
+    """Open a file, or a folder that holds one DICOM series, or raise InputError.
 
-    def guarded(read: Callable[[int], Array]) -> Callable[[int], Array]:
-        def read_or_refuse(index: int) -> Array:
+    `shape` is that of a non-Cartesian scan's image, and by default follows from its trajectory.
+    """
+    path = Path(path)
+    scan = _open_picture(path) if suffix_of(path) in PICTURE_SUFFIXES else None
+    with reading(path):
+        scan = scan or _open(path, hints, trajectory, shape)
+        if scan.samples is None and (trajectory or shape):
+            raise InputError(
+                "--trajectory and --shape are for non-Cartesian k-space, which it is not"
+            )
+
+    def guarded(read: Callable[[int], Any]) -> Callable[[int], Any]:
+        def read_or_refuse(index: int) -> Any:
             with reading(path):
-                return finite(read(index))
+                values = read(index)
+                return finite(values) if isinstance(values, np.ndarray) else values
 
         return read_or_refuse
 
-    calibration = None if scan.calibration is None else guarded(scan.calibration)
-    return replace(scan, read=guarded(scan.read), calibration=calibration)
+    return replace(
+        scan,
+        read=guarded(scan.read),
+        calibration=scan.calibration and guarded(scan.calibration),
+        samples=scan.samples and guarded(scan.samples),
+    )
+
+
+def open_trajectory(path: str | os.PathLike[str], variable: str | None = None) -> Trajectory:
+    """With its density weights, if they lie beside it."""
+    with reading(Path(path)):
+        return read_trajectory(read_arrays(Path(path), "a trajectory"), variable)
+
+
+def read_arrays(path: Path, content: str) -> list[variables.Variable]:
+    check_file(path)
+    if (suffix := suffix_of(path)) not in ARRAY_READERS:
+        raise InputError(f"a file with {content} is one of {', '.join(ARRAY_READERS)}")
+    return ARRAY_READERS[suffix](path)
 
 
 def list_scans(folder: str | os.PathLike[str]) -> list[Path]:
@@ -80,25 +113,28 @@ def reading(path: Path) -> AbstractContextManager[None]:
     return one_line_errors(f"Cannot read {path}", "it is damaged, truncated or unsupported")
 
 
-def _open(path: Path, hints: Hints) -> Scan:
+def _open(path: Path, hints: Hints, trajectory: Trajectory | None, shape: Shape | None) -> Scan:
     if path.is_dir():
-        series = [each for each in visible_files(path) if images.is_dicom(each)]
+        series = [each for each in visible_files(path) if dicom.is_dicom(each)]
         if not series:
             raise InputError("it is a folder without DICOM files")
-        return images.open_dicom(*series)
+        return dicom.open_dicom(*series)
     check_file(path)
     _refuse_by_name(path)
     suffix = suffix_of(path)
     if suffix in HDF5_SUFFIXES:
-        return open_hdf5(path, hints)
+        return open_hdf5(path, hints, trajectory, shape)
     if suffix in (".cfl", ".hdr"):
-        return bart.open_cfl(path, hints)
+        return bart.open_cfl(path, hints, trajectory, shape)
     if suffix in ARRAY_READERS:
-        return open_arrays(ARRAY_READERS[suffix](path), hints)
+        arrays = ARRAY_READERS[suffix](path)
+        if trajectory := trajectory or trajectory_among(arrays):
+            return samples_scan(arrays, trajectory, hints, shape)
+        return open_arrays(arrays, hints)
     if suffix in NIFTI_SUFFIXES:
         return images.open_nifti(path)
-    if suffix in DICOM_SUFFIXES or images.is_dicom(path):
-        return images.open_dicom(path)
+    if suffix in DICOM_SUFFIXES or dicom.is_dicom(path):
+        return dicom.open_dicom(path)
     raise InputError(f"it is not DICOM, and its extension is not one of {', '.join(SUFFIXES)}")
 
 
@@ -113,7 +149,7 @@ def _refuse_by_name(path: Path) -> None:
     if suffix_of(path) in _PICKLE_SUFFIXES:
         raise InputError("it is a pickle, which is never loaded; save the array as .npy")
     for pattern, (kind, converter) in _VENDOR_FILES.items():
-        if re.fullmatch(pattern, path.name.lower()) and not images.is_dicom(path):
+        if re.fullmatch(pattern, path.name.lower()) and not dicom.is_dicom(path):
             raise InputError(
                 f"it is named like {kind}, and vendors' raw formats are not supported; "
                 f"convert it to ISMRMRD with {converter}"
@@ -123,4 +159,4 @@ def _refuse_by_name(path: Path) -> None:
 def _is_scan(path: Path) -> bool:
     if (suffix := suffix_of(path)) in SUFFIXES:
         return suffix != ".hdr"
-    return os.access(path, os.R_OK) and images.is_dicom(path)
+    return os.access(path, os.R_OK) and dicom.is_dicom(path)

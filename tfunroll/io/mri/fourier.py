@@ -1,5 +1,6 @@
 """The centred orthonormal Fourier transform, with the centre at [rows // 2, columns // 2]."""
 
+import numpy as np
 import scipy.fft
 
 from tfunroll.types import Array
@@ -15,3 +16,16 @@ def to_kspace(images: Array, axes: tuple[int, ...] = PLANE) -> Array:
 def to_images(kspace: Array, axes: tuple[int, ...] = PLANE) -> Array:
     images = scipy.fft.ifftn(scipy.fft.ifftshift(kspace, axes), axes=axes, norm="ortho")
     return scipy.fft.fftshift(images, axes)
+
+
+def padded(values: Array, sides: tuple[int, ...]) -> Array:
+    """The last axes, padded with zeros or cut to `sides` about their centres."""
+    result = np.zeros((*values.shape[: -len(sides)], *sides), values.dtype)
+    kept = np.minimum(values.shape[-len(sides) :], sides)
+
+    def window(array: Array) -> Array:
+        starts = np.array(array.shape[-len(sides) :]) // 2 - kept // 2
+        return array[..., *map(slice, starts, starts + kept)]
+
+    window(result)[...] = window(values)
+    return result

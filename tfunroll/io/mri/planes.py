@@ -56,9 +56,11 @@ class Encoding:
         return ["k-space" if self.corner_axes else "centred k-space", *notes]
 
 
-def find_plane(variable: Variable, hints: Hints) -> tuple[tuple[int, int], Array]:
+def find_plane(
+    variable: Variable, hints: Hints, volume_axes: tuple[int, ...] = ()
+) -> tuple[tuple[int, int], Array]:
     """The axes of rows and columns, and a few normalised planes from across the array."""
-    pairs = _candidates(variable, hints)
+    pairs = _candidates(variable, (hints.coil_axis, hints.slice_axis, *volume_axes))
     coils = 1 if hints.coil_axis is None else variable.shape[hints.coil_axis]
     check_shape((1, coils, variable.shape[pairs[0][0]], variable.shape[pairs[0][1]]))
     first = _sample(variable, pairs[0])
@@ -83,13 +85,13 @@ def find_encoding(planes: Array, is_complex: bool, hints: Hints, usual: Hints) -
     if None in centrings.values():
         raise InputError(
             "its k-space has no peak at the centre or at the corner; if it is Cartesian, "
-            "give --centring centred or --centring corner"
+            "give --centring centred or --centring corner, and otherwise --trajectory"
         )
     encoding = Encoding(image_axes, tuple(a for a in encoded if centrings[a] == "corner"))
     if hints.image_origin:
         return replace(encoding, corner_origin_axes=encoded * (hints.image_origin == "corner"))
     # K-space that was never shifted most likely comes from an image that was not shifted either.
-    evidence = 1 if encoding.corner_axes else 3
+    evidence = -3 if usual.image_origin == "corner" else 1 if encoding.corner_axes else 3
     swapped = swapped_axes(encoding.kspace(planes), encoded, evidence)
     return replace(encoding, corner_origin_axes=swapped)
 
@@ -119,15 +121,15 @@ def _transformed_readout(planes: Array, axis: int) -> int:
     if not has_air(planes, axis):
         raise InputError(
             "only one of its axes looks like k-space, as in non-Cartesian (radial or spiral) "
-            "data, which is not supported; if that is wrong, give --domain"
+            "data; give --trajectory, or --domain if it is Cartesian"
         )
     return axis
 
 
-def _candidates(variable: Variable, hints: Hints) -> list[tuple[int, int]]:
+def _candidates(variable: Variable, taken: tuple[int | None, ...]) -> list[tuple[int, int]]:
     """Pairs of axes, the likeliest first."""
     shape = variable.shape
-    axes = [axis for axis in variable.axes if axis not in (hints.coil_axis, hints.slice_axis)]
+    axes = [axis for axis in variable.axes if axis not in taken]
     if len(axes) < 2:
         raise InputError(f"its shape, {shape}, leaves no two axes for rows and columns")
     second_longest = sorted(shape[axis] for axis in axes)[-2]

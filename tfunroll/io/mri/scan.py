@@ -1,8 +1,9 @@
 """One form for the contents of every MRI file."""
 
 import math
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import NoReturn, Self
 
 import numpy as np
 
@@ -35,6 +36,8 @@ class Hints:
     slice_axis: int | None = None
     image_origin: str | None = None
     """The pixel that the transform took as its origin: "corner" for a plain `fft2(image)`."""
+    readout_axis: int | None = None
+    """Of 3-D k-space: the axis that is transformed to give slices."""
 
     def __post_init__(self) -> None:
         choices = {"domain": DOMAINS, "centring": CENTRINGS, "image_origin": CENTRINGS}
@@ -44,6 +47,28 @@ class Hints:
 
 
 NO_HINTS = Hints()
+
+
+@dataclass(frozen=True, eq=False)
+class Samples:
+    """A slice of non-Cartesian k-space, whose last axis runs along the readouts."""
+
+    kspace: Array
+    """complex64 (coils, ...)."""
+    trajectory: Array
+    """(..., 2) in cycles a pixel, along the rows and then the columns."""
+    density: Array | None = None
+    """(...), the weights that make up for the density of the samples."""
+
+
+@dataclass(frozen=True)
+class Readout:
+    """The axis of a 3-D encoded scan that was transformed to give its slices."""
+
+    axis: int
+    """Its place among the file's three spatial axes."""
+    samples: int
+    """Its length before oversampling was cropped."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,8 +89,21 @@ class Scan:
     """From (row, column, slice) to NIfTI's world coordinates."""
     volumes: int = 1
     """The slices are this many volumes in a row, such as echoes or repetitions."""
-    calibration: Callable[[int], Array] | None = field(default=None, repr=False)
-    """The k-space of a slice's separate reference scan, for estimating coil sensitivities."""
+    calibration: Callable[[int], Array | None] | None = field(default=None, repr=False)
+    """Centred k-space over a slice's field of view, if better than its own for sensitivities."""
+    noise: Array | None = field(default=None, repr=False)
+    """(coils, samples) of noise alone, at the level that it has in the k-space."""
+    samples: Callable[[int], Samples] | None = field(default=None, repr=False)
+    """Takes the place of `read` in a non-Cartesian scan, whose rows and columns are the image's."""
+    readout: Readout | None = None
+    crop_start: tuple[int, int] | None = None
+    """The crop's first row and column. By default, the centre pixel stays the centre."""
+    corner_origin_axes: tuple[int, ...] = ()
+    """Those of -2 and -1 along which reading swaps the image's halves."""
+    volume_dimensions: tuple[tuple[int, int], ...] = ()
+    """BART's dimensions that count the volumes, each with its size, the slowest first."""
+    space: int = 1
+    """NIfTI's code for the coordinates of `affine`; 1 is the scanner's."""
 
     def __post_init__(self) -> None:
         check_shape(self.shape)
@@ -83,8 +121,32 @@ class Scan:
         values = self._stored(index)
         return values if self.stored_as_image else to_images(values)
 
+    def cropped(self, images: Array) -> Array:
+        if self.crop is None:
+            return images
+        starts = self.crop_start or np.array(self.shape[2:]) // 2 - np.array(self.crop) // 2
+        return images[..., *map(slice, starts, np.add(starts, self.crop))]
+
+    def noted(self, *notes: str) -> Self:
+        return replace(self, assumptions=(*self.assumptions, *notes))
+
     def _stored(self, index: int) -> Array:
         return np.array(self.read(range(len(self))[index]), np.complex64, order="C")
+
+
+def with_crop(scan: Scan, wanted: Sequence[int]) -> Scan:
+    """A side of 0 is unknown, and stays as it is."""
+    sizes = scan.shape[2:]
+    rows, columns = (int(min(crop or size, size)) for crop, size in zip(wanted, sizes, strict=True))
+    if (rows, columns) == sizes:
+        return scan
+    note = f"cropped from {sizes[0]}x{sizes[1]} to {rows}x{columns}"
+    return replace(scan, crop=(rows, columns)).noted(note)
+
+
+def off_the_grid(index: int) -> NoReturn:
+    """The `read` of a non-Cartesian scan."""
+    raise InputError("it is non-Cartesian, and only Cartesian k-space will do here")
 
 
 def check_shape(shape: tuple[int, int, int, int]) -> None:

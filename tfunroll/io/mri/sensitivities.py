@@ -7,10 +7,9 @@ from pathlib import Path
 from tfunroll.errors import InputError
 from tfunroll.io.mri import bart
 from tfunroll.io.mri.arrays import SENSITIVITY_NAMES, as_complex
-from tfunroll.io.mri.files import ARRAY_READERS, reading, suffix_of
+from tfunroll.io.mri.files import read_arrays, reading, suffix_of
 from tfunroll.io.mri.scan import Hints, finite
 from tfunroll.io.mri.variables import Variable, choose, only, preferred
-from tfunroll.io.paths import check_file
 from tfunroll.types import Array
 
 
@@ -33,10 +32,7 @@ def open_sensitivities(
 
 
 def _find(path: Path, name: str | None) -> Variable:
-    check_file(path)
-    if (suffix := suffix_of(path)) not in ARRAY_READERS:
-        raise InputError(f"sensitivities come in one of {', '.join(ARRAY_READERS)}")
-    variables = ARRAY_READERS[suffix](path)
+    variables = read_arrays(path, "sensitivities")
     if name is None:
         variables = preferred(
             variables,
@@ -44,7 +40,7 @@ def _find(path: Path, name: str | None) -> Variable:
             lambda each: each.kind == "c",
         )
     maps = choose(variables, name, "--sensitivities-variable")
-    return bart.first_maps(maps) if suffix in (".cfl", ".hdr") else maps
+    return bart.first_maps(maps) if suffix_of(path) in (".cfl", ".hdr") else maps
 
 
 def _matching_axes(maps: Variable, shape: tuple[int, int, int, int]) -> dict[str, int]:

@@ -41,8 +41,11 @@ def write_images(path: Path, images: Array, scan: Scan) -> None:
     with one_line_errors(f"Cannot write {path}"):
         images = finite(np.asarray(images, np.complex64))
         if suffix == ".cfl":
-            write_cfl(path, images)
+            write_cfl(path, _volumes(images, scan), scan)
             return
+        if scan.readout and suffix in (".npy", ".h5", ".hdf5"):
+            volumes = _volumes(images, scan)
+            images = volumes if scan.volumes > 1 else volumes[0]
         with atomic_path(path) as draft, draft.open("w+b") as file:
             if suffix == ".npy":
                 np.save(file, images[0] if len(images) == 1 else images)
@@ -76,13 +79,29 @@ def _contact_sheet(magnitudes: Array) -> Image.Image:
     return Image.fromarray(montage(levels, fill=0, grid_shape=grid))
 
 
+def _volumes(images: Array, scan: Scan) -> Array:
+    """(volumes, rows, columns, slices), or a 3-D scan's own order of those three axes."""
+    volumes = images.reshape(scan.volumes, -1, *images.shape[1:])
+    return np.moveaxis(volumes, 1, 1 + _slice_place(scan))
+
+
+def _slice_place(scan: Scan) -> int:
+    return scan.readout.axis if scan.readout else 2
+
+
 def _nifti(magnitudes: Array, scan: Scan) -> bytes:
-    volumes = magnitudes.reshape(scan.volumes, -1, *magnitudes.shape[1:]).transpose(2, 3, 1, 0)
+    volumes = np.moveaxis(_volumes(magnitudes, scan), 0, -1)
+    order = np.insert([0, 1], _slice_place(scan), 2)
     # Without an affine, the header says that the orientation is unknown.
-    image = library("nibabel").Nifti1Image(
-        volumes if scan.volumes > 1 else volumes[..., 0], scan.affine
-    )
+    image = library("nibabel").Nifti1Image(volumes if scan.volumes > 1 else volumes[..., 0], None)
     if scan.voxel_size:
-        image.header["pixdim"][1:4] = scan.voxel_size
+        image.header["pixdim"][1:4] = np.take(scan.voxel_size, order)
         image.header.set_xyzt_units("mm")
+    if scan.affine is not None:
+        affine = scan.affine[:, [*order, 3]]
+        image.set_sform(affine, scan.space)
+        # A qform cannot hold a shear, such as that of slices that are shifted in their plane.
+        lengths = np.linalg.norm(affine[:3, :3], axis=0)
+        if abs(np.linalg.det(affine)) > (1 - 1e-6) * lengths.prod():
+            image.set_qform(affine, scan.space)
     return image.to_bytes()
