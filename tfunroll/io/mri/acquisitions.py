@@ -12,7 +12,7 @@ from tfunroll.io.mri.header import Header
 from tfunroll.io.mri.noncartesian import readouts_scan
 from tfunroll.io.mri.placement import UNPLACED, affine_of, step_between
 from tfunroll.io.mri.readouts import COUNTERS, Frames, Readouts
-from tfunroll.io.mri.scan import Scan, counted, finite, voxel_size_of
+from tfunroll.io.mri.scan import Scan, counted, finite
 from tfunroll.io.mri.trajectories import Trajectory
 from tfunroll.types import Array
 
@@ -92,6 +92,6 @@ def _placed(scan: Scan, frames: Frames, header: Header) -> Scan:
         if not is_regular or (step := step_between(frames.positions)) is None:
             return scan.noted(UNPLACED) if frames.positions.any() else scan
         steps[2] = step
-        scan = replace(scan, voxel_size=voxel_size_of(*scan.voxel_size[:2], np.linalg.norm(step)))
+        scan = replace(scan, voxel_size=(*scan.voxel_size[:2], float(np.linalg.norm(step))))
     sides = np.array([*(scan.crop or scan.shape[2:]), len(scan) // scan.volumes * is_3d])
     return replace(scan, affine=affine_of(steps, sides // 2, frames.positions[0]))

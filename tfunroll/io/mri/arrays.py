@@ -180,11 +180,8 @@ def _roles(
     volume_axes: tuple[int, ...],
 ) -> dict[int, str | None]:
     """What each of the other axes holds, if that can be told."""
-    named = {
-        **dict.fromkeys(volume_axes, "volume"),
-        hints.coil_axis: "coil",
-        hints.slice_axis: "slice",
-    }
+    named = {hints.coil_axis: "coil", hints.slice_axis: "slice"}
+    named |= dict.fromkeys(volume_axes, "volume")
     return {
         axis: named.get(axis) or _role(variable, plane, encoding, axis, hints.coil_axis is None)
         for axis in variable.axes

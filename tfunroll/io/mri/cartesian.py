@@ -61,7 +61,7 @@ def cartesian_scan(frames: Frames, references: Readouts, xml: Array) -> Scan:
     grid = _grid(imaging, header)
     is_separate = _is_separate(references, header, grid)
 
-    def read(index: int) -> Array:
+    def read_frame(index: int) -> Array:
         own = frames[index]
         if np.ptp(own.flagged("REVERSE").astype(int)):
             raise InputError("its readouts alternate in direction, as in EPI, which is unsupported")
@@ -75,8 +75,7 @@ def cartesian_scan(frames: Frames, references: Readouts, xml: Array) -> Scan:
     if is_separate:
         calibration, note = _separate(frames, references, xml, grid)
         notes.append(note)
-    if grid.slices:
-        read = _last_kept(read)
+    read = _last_kept(read_frame) if grid.slices else read_frame
     if calibration is None and len(frames) > len(frames.positions):
         calibration = gathered(
             read,
@@ -189,10 +188,10 @@ def _separate(
     encoding = int(references.heads["encoding_space_ref"][0])
     references = references[references.heads["encoding_space_ref"] == encoding]
     own, imaged = Header(xml, encoding).axes, Header(xml).axes
-    fields = [
+    field, wanted = [
         [axis.encoded_mm for axis in axes[: 3 if grid.slices else 2]] for axes in (own, imaged)
     ]
-    if references.coils != frames.readouts.coils or not np.allclose(*fields, rtol=TOLERANCE):
+    if references.coils != frames.readouts.coils or not np.allclose(field, wanted, TOLERANCE):
         return None, "reference scan of other coils or another field of view left out"
     if not encoding:
         both = frames.readouts[frames.readouts.flagged("PARALLEL_CALIBRATION_AND_IMAGING")]

@@ -98,7 +98,8 @@ def _prostate(variables: dict[str, Variable], header: Header | None) -> Scan:
         def flipped(index: int) -> Array:
             stored = padded(read(index), (rows, columns))
             turned = to_kspace(to_images(stored, (-2,))[:, ::-1], (-2,))
-            return turned * np.roll(stored.any(axis=0)[::-1], 1 - rows % 2, axis=0)
+            # Missing samples stay exactly zero.
+            return turned * np.roll(stored[:, ::-1] != 0, 1 - rows % 2, axis=1)
 
         return flipped
 

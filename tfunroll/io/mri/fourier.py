@@ -1,5 +1,7 @@
 """The centred orthonormal Fourier transform, with the centre at [rows // 2, columns // 2]."""
 
+from typing import Any
+
 import numpy as np
 import scipy.fft
 
@@ -25,7 +27,8 @@ def padded(values: Array, sides: tuple[int, ...]) -> Array:
 
     def window(array: Array) -> Array:
         starts = np.array(array.shape[-len(sides) :]) // 2 - kept // 2
-        return array[..., *map(slice, starts, starts + kept)]
+        index: tuple[Any, ...] = (..., *map(slice, starts, starts + kept))
+        return array[index]
 
     window(result)[...] = window(values)
     return result

@@ -49,5 +49,6 @@ def gathered(
 
 
 def _full_side(kspace: Array) -> int:
-    mask = padded(kspace, (ENOUGH, ENOUGH)).reshape(-1, ENOUGH, ENOUGH).any(axis=0)
+    centre = padded(kspace, (ENOUGH, ENOUGH)).reshape(-1, ENOUGH, ENOUGH)
+    mask = np.count_nonzero(centre, axis=0)
     return next((side for side in range(ENOUGH, 0, -1) if padded(mask, (side, side)).all()), 0)

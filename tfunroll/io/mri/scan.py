@@ -124,8 +124,10 @@ class Scan:
     def cropped(self, images: Array) -> Array:
         if self.crop is None:
             return images
-        starts = self.crop_start or np.array(self.shape[2:]) // 2 - np.array(self.crop) // 2
-        return images[..., *map(slice, starts, np.add(starts, self.crop))]
+        rows, columns = self.crop
+        centred = self.shape[2] // 2 - rows // 2, self.shape[3] // 2 - columns // 2
+        top, left = self.crop_start or centred
+        return images[..., top : top + rows, left : left + columns]
 
     def noted(self, *notes: str) -> Self:
         return replace(self, assumptions=(*self.assumptions, *notes))

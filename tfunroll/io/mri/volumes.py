@@ -47,4 +47,4 @@ def transformed(variable: Variable, axis: int, hints: Hints) -> Variable:
 
 def _has_gaps(sampled: Array) -> bool:
     """More than one run of missing samples, counted round the end."""
-    return np.count_nonzero(sampled != np.roll(sampled, 1)) > 2
+    return bool(np.count_nonzero(sampled != np.roll(sampled, 1)) > 2)
