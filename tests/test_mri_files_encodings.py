@@ -146,6 +146,13 @@ def test_a_shape_changes_barts_resolution_and_otherwise_the_field_of_view(tmp_pa
     assert_samples(samples, SIGNAL[..., 5:26], 1.5 * POINTS[:, 5:26])
 
 
+def test_a_spirals_turns_give_the_size_where_its_readout_is_coarser(tmp_path):
+    time = np.linspace(0, 1, 200)
+    arms = 0.5 * time * np.exp(2j * np.pi * (4 * time + np.arange(8)[:, None] / 8))
+    trajectory = open_trajectory(save(tmp_path / "t.npy", arms))
+    assert open_scan(save(tmp_path / "k.npy", arms), trajectory=trajectory).shape == (1, 1, 64, 64)
+
+
 def test_barts_frames_each_have_their_own_spokes(tmp_path):
     def in_time(*frames):
         return np.stack([each.reshape(each.shape + (1,) * (10 - each.ndim)) for each in frames], -1)
@@ -231,8 +238,10 @@ def test_calgary_campinas(tmp_path, centred):
     np.testing.assert_allclose(everything(scan), SLICES, atol=1e-5)
 
 
-def test_real_non_cartesian_files(data, tmp_path):
-    spiral = open_scan(data / "mri/non_cartesian/spiral.mat").samples(0)
+def test_real_non_cartesian_files(data):
+    scan = open_scan(data / "mri/non_cartesian/spiral.mat")
+    spiral = scan.samples(0)
+    assert 350 < scan.shape[2] < 400  # The phantom is about 340 pixels wide.
     assert (spiral.kspace.shape, spiral.density.shape) == ((8, 60, 1182), (60, 1182))
     with pytest.raises(InputError, match="--trajectory"):
         open_scan(data / "mri/non_cartesian/radial_29.cfl")

@@ -1,7 +1,9 @@
 """DICOM series, classic and enhanced, sorted into slices and volumes."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -93,9 +95,13 @@ def open_dicom(*paths: Path) -> Scan:
     volumes, are_parallel = _volumes(sorted(stored, key=lambda frame: frame.number))
     frames = [frame for volume in volumes for frame in volume]
 
+    # Parsing an enhanced file's header takes far longer than decoding a frame.
+    dataset, lock = lru_cache(1)(pydicom.dcmread), Lock()
+
     def read(index: int) -> Array:
         frame = frames[index]
-        values = pydicom.pixels.pixel_array(frame.path, index=frame.index)
+        with lock:
+            values = pydicom.pixels.pixel_array(dataset(frame.path), index=frame.index)
         scaling = frame.group("PixelValueTransformationSequence")
         return pydicom.pixels.apply_modality_lut(values, scaling)[None]
 

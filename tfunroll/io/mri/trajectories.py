@@ -107,10 +107,7 @@ def scale_and_shape(points: Array, shape: Shape | None) -> tuple[Array, Shape, s
     units = {1.0: "cycles a pixel", 2.0: "-1 to 1", 2 * math.pi: "radians a pixel"}
     scale = min(scale for scale in units if reach <= scale * EDGE)
     if shape is None:
-        # The receiver passes no more than the field of view that its sampling rate supports.
-        steps = np.linalg.norm(np.diff(points, axis=-2), axis=-1)
-        step = float(np.quantile(steps, 0.75)) / scale if steps.size else 0
-        if not 8 <= (side := 2 * round(0.5 / step) if step else 0) <= MAX_SIDE:
+        if not 8 <= (side := 2 * round(_supported_side(points[0] / scale) / 2)) <= MAX_SIDE:
             raise InputError("its trajectory does not tell the image's size; give --shape")
         shape = side, side
     return np.array([scale, scale]), shape, units[scale]
@@ -133,6 +130,16 @@ def stated_scale(points: Array, pixels: list[Array], pitch: Array) -> Array:
         f"its trajectory reaches {extents.max():.4g}, which is the edge of its k-space in no "
         "usual unit; scale it to end at 0.5"
     )
+
+
+def _supported_side(points: Array) -> float:
+    """By Nyquist, from the spacing along the readouts or between a spiral's turns, if finer."""
+    path = points @ [1, 1j]
+    step = np.quantile(np.abs(np.diff(path)), 0.75) if path.shape[-1] > 1 else 0
+    turns = np.abs(np.angle(path[:, 1:] * path[:, :-1].conj())) / (2 * math.pi)
+    inner, outer = 0.05, 0.25
+    counted = (np.abs(path[:, 1:]) > inner) & (np.abs(path[:, 1:]) < outer) & (turns < 0.25)
+    return max(1 / step if step else 0, turns[counted].sum() / (outer - inner))
 
 
 def _coordinate_axis(stored: Variable) -> int | None:
