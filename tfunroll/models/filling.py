@@ -2,8 +2,8 @@
 
 from keras import ops
 
-from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.operators import Fourier, Sense
+from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
+from tfunroll.operators import Fourier, Sense, Toeplitz
 from tfunroll.operators.sense import NETWORK_ITERATIONS
 from tfunroll.types import Tensor
 
@@ -34,6 +34,21 @@ def fill_in(
     variance = ops.reshape(ops.square(sigma), ops.shape(energy))
     noise = variance * ops.sum(sampled, axes, keepdims=True) / 2
     return estimate, residual * ops.relu(1 - ops.divide_no_nan(noise, energy))
+
+
+def estimate_sets(
+    network: UnrolledNetwork, gridded: Tensor, response: Tensor, maps: Tensor
+) -> Tensor:
+    """The network's image for each set of maps, from Φᴴy and the arguments of a `Toeplitz`."""
+    operator = Toeplitz(response, maps, NETWORK_ITERATIONS)
+    # One scale for all, since the data step couples them, and a later set may be nearly blank.
+    contrast = ops.max(contrast_of(gridded), keepdims=True)
+    return network.unroll(gridded, ops.zeros((1,)), operator, contrast)[-1]
+
+
+def estimate_one(network: UnrolledNetwork, kspace: Tensor, mask: Tensor) -> Tensor:
+    """The same for one coil on a grid, whose data step has a closed form."""
+    return network.unroll(kspace, ops.zeros((1,)), Fourier(mask))[-1]
 
 
 def reconstruct_slice(

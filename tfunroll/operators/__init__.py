@@ -13,6 +13,7 @@ from tfunroll.operators.downsampling import Downsampling
 from tfunroll.operators.fourier import Fourier
 from tfunroll.operators.identity import Identity
 from tfunroll.operators.sense import Sense
+from tfunroll.operators.toeplitz import Toeplitz
 
 __all__ = [
     "CircularBlur",
@@ -23,6 +24,7 @@ __all__ = [
     "OpenBlur",
     "Operator",
     "Sense",
+    "Toeplitz",
     "adjoint_error",
     "check_adjoint",
 ]

@@ -1,5 +1,6 @@
 """Complex tensors. `keras.ops` has no complex type, so each is a pair of real ones."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
@@ -44,6 +45,10 @@ class Complex:
             self.real * other.real - self.imaginary * other.imaginary,
             self.real * other.imaginary + self.imaginary * other.real,
         )
+
+    def map(self, function: Callable[[Tensor], Tensor]) -> Self:
+        """A real linear function, of both parts."""
+        return type(self)(function(self.real), function(self.imaginary))
 
     def filtered(self, response: Tensor) -> Self:
         """A circular convolution over the last two axes. `response` is real, with DC first."""

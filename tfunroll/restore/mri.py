@@ -1,27 +1,41 @@
 """`tfunroll.reconstruct_mri`"""
 
-import functools
-from collections.abc import Callable
+import math
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import numpy.typing as npt
-import tensorflow as tf
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri import to_images
 from tfunroll.io.planes import check_sigma
-from tfunroll.models.filling import reconstruct_slice
 from tfunroll.models.folder import Model, model_for
-from tfunroll.models.served import Served
-from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.description import WhiteNoise
+from tfunroll.restore.acquisition import Acquisition, numbers, off_grid, on_grid
+from tfunroll.restore.completion import TOLERATED, Combination, Removal, completed
+from tfunroll.restore.encoding import Encoding
+from tfunroll.restore.mri_solvers import Solver, by_network, classical, with_centre
+from tfunroll.restore.nlinv import gridded_centre
 from tfunroll.restore.result import Result
-from tfunroll.restore.sensitivities import estimate_sensitivities
-from tfunroll.restore.slices import Slice, as_channels, as_coils, as_complex
-from tfunroll.risk.kspace import kspace_noise, risk_of_denoised, risk_of_kept
+from tfunroll.restore.samplings import Cartesian
+from tfunroll.restore.sensitivities import (
+    CALIBRATION,
+    GRID,
+    blurred_images,
+    espirit,
+    mixed,
+    virtual_coils,
+)
+from tfunroll.restore.slices import as_coils, resized
+from tfunroll.restore.whitening import Whitening, coil_noise, whitening_of
 from tfunroll.risk.report import Risk
-from tfunroll.simulate.masks import centre
-from tfunroll.types import Array, Tensor
+from tfunroll.types import Array
+
+
+@dataclass(frozen=True, eq=False)
+class MriResult(Result):
+    solver: str = "none"
+    """What filled k-space in: the "network", the "classical" solver, or "none"."""
 
 
 def reconstruct_mri(
@@ -30,105 +44,135 @@ def reconstruct_mri(
     model: Model = None,
     *,
     sensitivities: npt.ArrayLike | None = None,
+    calibration: npt.ArrayLike | None = None,
     sigma: float | None = None,
-) -> Result:
-    """The complex image of one slice of Cartesian k-space, (H, W) or (coils, H, W), in any units.
+    noise: npt.ArrayLike | None = None,
+    trajectory: npt.ArrayLike | None = None,
+    shape: tuple[int, int] | None = None,
+    density: npt.ArrayLike | None = None,
+    phase_reference: npt.ArrayLike | None = None,
+    fallback: bool = True,
+) -> MriResult:
+    """The complex image of one slice of k-space, in any units.
 
-    The k-space is centred and orthonormal. `mask` is (H, W), or (W,) for whole columns; by default
-    it is where the k-space is not zero. `sensitivities` have the k-space's shape, and are estimated
-    by default. Measured samples are kept as they are, unless `sigma` gives their √E|noise|².
+    Cartesian k-space is (H, W) or (coils, H, W), centred and orthonormal. `mask` is (H, W), or (W,)
+    for whole columns; by default it is where the k-space is not zero. Otherwise k-space is
+    (coils, ...) along a `trajectory` of (..., 2) in cycles a pixel, and the image has `shape`.
+
+    The coils' `sensitivities` are estimated, from a `calibration` scan if there is one. So is their
+    noise, unless `sigma` gives its √E|noise|² or `noise` is a scan of it, (coils, samples). The
+    phase is that of Σ conj(`phase_reference`)·coil. With `fallback`, a classical solver takes over
+    if it predicts held-out samples better than the model does.
 
     >>> full = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(np.eye(5)), norm="ortho"))
     >>> np.allclose(reconstruct_mri(full, np.ones((5, 5))).image, np.eye(5), atol=1e-6)
     True
     """
-    coils = as_coils(kspace, "the k-space")
+    if trajectory is None and density is not None:
+        raise InputError("density weights need a trajectory")
+    if trajectory is not None and mask is not None:
+        raise InputError("a mask is for Cartesian k-space; leave samples out of the trajectory")
+    scan = on_grid(kspace, mask, shape) if trajectory is None else off_grid(kspace, trajectory, shape, density)
     check_sigma(sigma)
     network = model_for("mri", model)
-    sampled = Slice(coils).acquired if mask is None else _checked_mask(mask, coils)
-    coils *= sampled
-    if not coils.any():
+    if not scan.samples.any():
         blank = Risk(rss=0.0, reason="the slice is blank")
-        return Result(coils[0], sigma or 0.0, (), lambda: blank)
-    _check_centred(coils, sampled)
-    maps = _sensitivities(sensitivities, coils, sampled)
-    others = [] if maps is None else [as_channels(maps)]
-
-    def inputs(values: Array) -> tuple[Tensor, ...]:
-        return as_channels(values[0] if maps is None else values), sampled, sigma or 0, *others
-
-    if maps is None and not sigma and sampled.all():
-        image = to_images(coils)[0]
-    elif isinstance(network, Served):
-        named = dict(zip(("kspace", "mask", "sigma", "sensitivities"), inputs(coils), strict=False))
-        image = as_complex(
-            *network.run("multicoil" if others else "serving_default", "image", **named)
-        )
+        return MriResult(np.zeros(scan.sampling.shape, np.complex64), sigma or 0.0, (), lambda: blank)
+    sampling, count = scan.sampling, len(scan.samples)
+    noise_scan = None if noise is None else _noise_scan(noise, count)
+    found = coil_noise(scan.samples, sampling.radii, sigma, noise_scan)
+    whitening = whitening_of(found, count)
+    # Single precision cannot square the values of every scanner.
+    unit = float(np.abs(scan.samples).max())
+    samples, level = mixed(whitening.matrix, scan.samples / unit), found.sigma / unit
+    reference = None if phase_reference is None else _reference(phase_reference, count)
+    centre = None if calibration is None else mixed(whitening.matrix, _calibration(calibration, count))
+    if sensitivities is not None:
+        maps, phasing, gain = _given_maps(sensitivities, scan, whitening)
+    elif count > 1:
+        maps, default = _estimated_maps(replace(scan, samples=samples), centre, level, whitening)
+        reference, gain = default if reference is None else reference, 1.0
     else:
-        image = as_complex(compiled_slice(network, bool(others))(*inputs(coils))[0])
-    if not np.isfinite(image).all():
-        raise InputError("the result is not finite: the model is damaged")
-
-    def predict(samples: Array) -> Array:
-        values = np.zeros_like(coils)
-        values[:, sampled] = as_complex(samples)
-        predicted = compiled_slice(network, bool(others))(*inputs(values))[1]
-        return np.reshape(predicted, (*coils.shape, 2))[:, sampled]
-
-    noise = kspace_noise(coils, sampled) if sigma is None else WhiteNoise(sigma)
-
-    def assess() -> Risk:
-        if not sigma:
-            return risk_of_kept(noise, len(coils) * int(sampled.sum()))
-        if isinstance(network, Served):
-            return Risk(reason="SURE needs the coils' k-space, which a server does not return")
-        return risk_of_denoised(as_channels(coils[:, sampled]), predict, sigma)
-
-    return Result(image, noise.sigma, (noise,), assess)
-
-
-@functools.lru_cache(maxsize=4)
-def compiled_slice(
-    network: UnrolledNetwork, multicoil: bool
-) -> Callable[..., tuple[Tensor, Tensor]]:
-    """`reconstruct_slice`, traced once for all sizes."""
-    kspace = tf.TensorSpec([None] * (2 + multicoil) + [2])
-    specs = [kspace, tf.TensorSpec((None, None), tf.bool), tf.TensorSpec(())] + [kspace] * multicoil
-    return tf.function(lambda *inputs: reconstruct_slice(network, *inputs), specs, autograph=False)
+        maps, phasing, gain = None, np.ones((1, 1, 1)), 1.0
+    if reference is not None:
+        phasing = (reference.conj() @ whitening.inverse)[:, None, None]
+        if maps is not None:
+            # Through the maps, which leave out the noise of the coils that see little.
+            phasing = np.sum(np.sum(phasing * maps, axis=1, keepdims=True) * maps.conj(), axis=0)
+    encoding = Encoding(sampling, maps)
+    combine = Combination(whitening.inverse, phasing, gain, scan.padding)
+    solvers: dict[str, Solver] = {
+        "network": partial(by_network, network),
+        "classical": partial(classical, level * sampling.noise_gain),
+    }
+    if centre is not None and maps is not None:
+        outline = np.linalg.norm(blurred_images(centre, GRID), axis=0)
+        solvers = {name: partial(with_centre, x, outline) for name, x in solvers.items()}
+    removal = Removal(level, TOLERATED if sigma is None else 0.0, whitening.inverse)
+    if scan.is_complete and not sigma:
+        name, coils, kept = "none", sampling.gridded(samples), 1.0
+    else:
+        name = "network"
+        coils, kept = completed(solvers[name], encoding, samples, removal)
+    return MriResult(unit * combine(coils), found.sigma, (found,), lambda: Risk(reason="none"), name)
 
 
-def _checked_mask(mask: npt.ArrayLike, coils: Array) -> Array:
-    values, (rows, columns) = np.asarray(mask), coils.shape[1:]
-    if values.ndim == 3 and (values == values[:1]).all():
-        values = values[0]
-    if values.shape not in [(rows, columns), (columns,), (1, columns), (rows, 1)]:
-        raise InputError(f"the mask is {values.shape}, but the k-space is {rows}x{columns}")
-    if values.dtype.kind not in "biufc" or not np.isin(values, (0, values.max())).all():
-        raise InputError("the mask must hold only zeros and ones")
-    if not values.any():
-        raise InputError("the mask is empty")
-    sampled = np.broadcast_to(values != 0, (rows, columns))
-    # A mask cannot bring back what was never acquired.
-    return sampled & (sampled.all() | Slice(coils).acquired)
-
-
-def _check_centred(coils: Array, sampled: Array) -> None:
-    power = np.square(np.abs(coils) / np.abs(coils).max()).sum(axis=0)
-    if min(power.shape) < 16:
-        return
-    middle = np.s_[:, *(centre(side, side // 4) for side in power.shape)]
-    for name, values, ratio in (("mask", sampled, 2), ("k-space", power, 5)):
-        centred, cornered = np.array([values, np.fft.fftshift(values)])[middle].sum(axis=(1, 2))
-        if cornered > ratio * centred:
-            raise InputError(f"the {name} has its centre in the corners; apply numpy.fft.fftshift")
-
-
-def _sensitivities(given: npt.ArrayLike | None, coils: Array, sampled: Array) -> Array | None:
-    if given is None:
-        return None if len(coils) == 1 else estimate_sensitivities(coils, sampled)
-    maps = as_coils(given, "the array of sensitivities")
-    if maps.shape != coils.shape:
-        raise InputError(f"the sensitivities are {maps.shape}, but the k-space is {coils.shape}")
+def _given_maps(
+    given: npt.ArrayLike, scan: Acquisition, whitening: Whitening
+) -> tuple[Array, Array, Array]:
+    """As an `Encoding` takes them, and the `phasing` and `gain` of their `Combination`."""
+    maps, expected = as_coils(given, "the array of sensitivities"), (len(scan.samples), *scan.sampling.shape)
+    if maps.shape != expected:
+        raise InputError(f"the sensitivities are {maps.shape}, but the coils' images are {expected}")
     if not maps.any():
         raise InputError("the sensitivities are all zero")
-    return maps
+    unit = np.abs(maps).max()
+    coverage = np.linalg.norm(maps / unit, axis=0)
+    whitened = mixed(whitening.matrix, maps / unit)
+    whitened /= np.linalg.norm(whitened, axis=0).max()
+    return whitened[None], whitened.conj(), np.divide(1 / unit, coverage, where=coverage > 0, out=0 * coverage)
+
+
+def _estimated_maps(
+    scan: Acquisition, centre: Array | None, sigma: float, whitening: Whitening
+) -> tuple[Array, Array]:
+    """Sets of maps of the whitened coils, and the scanner's combination with the most signal."""
+    sampling = scan.sampling
+    if centre is not None:
+        # Its noise is not that of the scan, whose units it need not even have.
+        sigma = 0.0
+    elif isinstance(sampling, Cartesian):
+        centre = resized(sampling.placed(scan.samples), CALIBRATION)
+    else:
+        centre, sigma = resized(gridded_centre(sampling, scan.samples), CALIBRATION), 0.0
+    known = centre.any(axis=0) | resized(scan.padding, CALIBRATION)
+    maps = espirit(centre, known, sampling.shape, sigma)
+    return maps, virtual_coils(mixed(whitening.inverse, centre))[:, 0]
+
+
+def _calibration(given: npt.ArrayLike, count: int) -> Array:
+    centre = resized(as_coils(given, "the calibration scan"), CALIBRATION)
+    if len(centre) != count:
+        raise InputError(f"the calibration scan has {len(centre)} coils, and the k-space {count}")
+    if not centre.any():
+        raise InputError("the calibration scan's centre is all zero")
+    return centre / np.abs(centre).max()
+
+
+def _noise_scan(given: npt.ArrayLike, count: int) -> Array:
+    scan = np.atleast_2d(numbers(given, "the noise scan"))
+    if len(scan) != count or scan[0].size < max(count, 16):
+        raise InputError(
+            f"the noise scan is {scan.shape}, not {count} coils by {max(count, 16)} samples or more"
+        )
+    scan = scan.reshape(count, -1)
+    if not scan.any():
+        raise InputError("the noise scan is all zero")
+    return scan[:, scan.any(axis=0)]
+
+
+def _reference(given: npt.ArrayLike, count: int) -> Array:
+    weights = numbers(given, "the phase reference")
+    if weights.shape != (count,) or not weights.any():
+        raise InputError(f"the phase reference must be {count} weights that are not all zero")
+    return np.complex64(weights / np.abs(weights).max())

@@ -34,19 +34,33 @@ class Slice:
 
     @property
     def is_full(self) -> bool:
-        """Zero padding, a partial echo and cut corners do not count as undersampling."""
+        """Zero padding, partial Fourier and cut corners do not count as undersampling."""
         mask = self.mask
         if not mask.any():
             return True
-        rows, columns = (np.flatnonzero(mask.any(axis=axis)) for axis in (1, 0))
-        box = mask[rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]
-        down, across = (np.linspace(-1, 1, side) for side in box.shape)
-        return bool(np.all(box | (np.hypot(down[:, None], across) > 0.9)))
+        box, mirrored = _boxes(mask)
+        down, across = (
+            np.linspace(-1, 1, whole.stop - whole.start)[part.start - whole.start :][
+                : part.stop - part.start
+            ]
+            for part, whole in zip(box, mirrored, strict=True)
+        )
+        return bool(np.all(mask[box] | (np.hypot(down[:, None], across) > 0.9)))
 
     @property
     def acquired(self) -> Array:
-        """The mask, in which zero padding around a full acquisition is not for filling in."""
-        return self.mask | self.is_full
+        """The mask, in which zero padding around a full acquisition is not for filling in.
+
+        What partial Fourier left out is: its mirror image was measured.
+        """
+        mask = self.mask
+        if not self.is_full:
+            return mask
+        acquired = np.ones_like(mask)
+        if mask.any():
+            box, mirrored = _boxes(mask)
+            acquired[mirrored], acquired[box] = False, True
+        return acquired
 
     @property
     def plain(self) -> Array:
@@ -59,6 +73,20 @@ class Slice:
     def resized(self, sides: tuple[int, int]) -> Self:
         """With another field of view."""
         return type(self)(to_kspace(resized(to_images(self.kspace), sides)), self.is_image)
+
+
+def _boxes(mask: Array) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+    """The box around the samples, and that around them and their mirror images."""
+    box, mirrored = [], []
+    for axis, side in enumerate(mask.shape):
+        first, last = np.flatnonzero(mask.any(axis=1 - axis))[[0, -1]]
+        box.append(slice(first, last + 1))
+        reach = max(side // 2 - first, last - side // 2)
+        # An even count of lines is one short on one side, and scanners round their counts.
+        lopsided = abs(first + last - side // 2 * 2) > 2
+        whole = slice(max(side // 2 - reach, 0), min(side // 2 + reach + 1, side))
+        mirrored.append(whole if lopsided else box[-1])
+    return tuple(box), tuple(mirrored)
 
 
 def read_slice(scan: Scan, index: int) -> Slice:
