@@ -10,6 +10,7 @@ import pytest
 import scipy.io
 import skimage.data
 from click.testing import CliRunner
+from raw_scans import encoding, readout, sampled_at, save_cfl, spokes, write_ismrmrd
 
 import tfunroll
 from tfunroll.cli import main
@@ -109,6 +110,46 @@ def test_a_mask_and_sensitivities_from_the_input_itself(run, model):
     np.testing.assert_allclose(open_scan("out.cfl").images(0)[0], expected, atol=1e-5)
 
 
+def test_interleaved_repetitions_are_reconstructed_with_their_noise_scan(run, model, rng):
+    kspace, noise = to_kspace(IMAGE * MAPS), 1e-3 * rng.normal(size=(4, 64, 2)) @ [1, 1j]
+    readouts = [readout(kspace[..., line], line, repetition=line % 2) for line in range(50)]
+    write_ismrmrd("raw.h5", [readout(noise, 0, "NOISE_MEASUREMENT"), *readouts], encoding((50, 50)))
+    record = json.loads(run("raw.h5", "-o", "out.npy", "--json", "--no-risk").stdout)
+    odd = kspace * (np.arange(50) % 2)
+    expected = tfunroll.reconstruct_mri(odd, model=model, calibration=kspace, noise=noise)
+    np.testing.assert_allclose(abs(np.load("out.npy")[1]), abs(expected.image), atol=2e-3)
+    assert record["sigma"] == pytest.approx(expected.sigma, rel=1e-3)
+
+
+def test_a_calibration_file(run, model):
+    kspace = to_kspace(IMAGE * MAPS)
+    sparse, centre = kspace * (np.arange(50) % 2), kspace[:, 15:35, 15:35]
+    np.savez("both.npz", kspace=sparse, acs=centre)
+    run("both.npz", "-o", "out.npy", "--coil-axis", 0, "--calibration-variable", "acs", "--no-risk")
+    expected = tfunroll.reconstruct_mri(sparse, model=model, calibration=centre)
+    np.testing.assert_allclose(np.load("out.npy"), expected.image, atol=1e-4)
+
+
+def test_the_phase_does_not_jump_where_another_coil_takes_the_lead(run):
+    leads = np.linspace(-0.3, 0.3, 4)[:, None] * [1, 0, -1, 0]
+    maps = MAPS * np.exp(leads + 1j * np.arange(4))[..., None, None]
+    np.save("volume.npy", to_kspace(IMAGE * maps))
+    run("volume.npy", "-o", "out.npy", "--coil-axis", 1, "--no-risk")
+    images = np.load("out.npy")
+    assert abs(np.angle(np.sum(images[1:] * images[:-1].conj(), axis=(1, 2)))).max() < 0.2
+
+
+def test_a_radial_scan_with_barts_trajectory(run, model):
+    points = spokes(24, 32)
+    signal = sampled_at(points, IMAGE[None, 9:41, 9:41])
+    save_cfl(Path("k.cfl"), signal.T[None])
+    save_cfl(Path("t.cfl"), np.pad(32 * points.T, [(0, 1), (0, 0), (0, 0)]))
+    printed = run("k.cfl", "-o", "out.npy", "--trajectory", "t.cfl", "--no-risk").stdout
+    assert "32x32 pixels, 0.75 samples a pixel" in printed
+    expected = tfunroll.reconstruct_mri(signal, model=model, trajectory=points, shape=(32, 32))
+    np.testing.assert_allclose(np.load("out.npy"), expected.image, atol=2e-3)
+
+
 def test_an_image_is_unchanged_unless_a_mask_undersamples_it(run, model):
     np.save("image.npy", IMAGE)
     np.save("mask.npy", np.fft.ifftshift(LINES))
@@ -141,6 +182,9 @@ def test_a_folder_is_finished_despite_a_bad_file_and_no_names_collide(run):
         ("in.npy -o in.npy --overwrite", "is an input"),
         ("pair.hdr -o pair.cfl --overwrite", "is an input"),
         ("in.npy -o pair.cfl --mask pair.hdr --overwrite", "is an input"),
+        ("in.npy -o pair.cfl --calibration pair.hdr --overwrite", "is an input"),
+        ("in.npy -o pair.cfl --trajectory pair.hdr --overwrite", "is an input"),
+        ("in.npy -o out.npy --shape 20 20", "for non-Cartesian"),
         ("in.npy -o lone.cfl", "lone.hdr exists"),
         ("in.npy -o out.jpg", "extension"),
         ("in.npy -o in.npy/out.npy", "not a writable folder"),

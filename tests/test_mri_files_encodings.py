@@ -61,6 +61,22 @@ def test_3d_kspace_from_a_plain_fftn_and_with_a_named_readout(tmp_path):
     np.testing.assert_allclose(across, np.moveaxis(abs(images), -1, 0), atol=1e-5)
 
 
+@pytest.mark.parametrize("first", [14, 20, 27])
+def test_partial_fourier_without_its_zeros_is_padded(tmp_path, first):
+    kspace = fft(coil_images(64, 64))
+    expected = kspace * (np.arange(64) >= first)
+    for order in (0, 1, 2), (0, 2, 1):
+        scan = open_scan(save(tmp_path / "a.npy", kspace[..., first:].transpose(order)))
+        np.testing.assert_array_equal(scan.kspace(0), expected.transpose(order))
+    assert open_scan(tmp_path / "a.npy", Hints(centring="centred")).shape[2] == 64 - first
+
+
+def test_a_3d_partial_echo_without_its_zeros_is_padded(tmp_path):
+    scan = open_scan(save_cfl(tmp_path / "a.cfl", np.moveaxis(KSPACE[:, 11:], 0, -1)))
+    expected = fft((KSPACE * (np.arange(34) >= 11)[:, None, None]).conj(), (1,)).conj()
+    np.testing.assert_allclose(everything(scan), np.moveaxis(expected, 1, 0), atol=1e-5)
+
+
 def test_3d_kspace_without_a_whole_axis_is_refused(tmp_path, rng):
     mask = rng.random(KSPACE.shape[1:]) < 0.5
     mask[11:23, 9:21, 6:18] = True

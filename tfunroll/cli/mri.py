@@ -37,15 +37,27 @@ hint_options = options(
 @click.option("--mask-centring", type=CENTRING, help="Where the mask has its zero frequency.")
 @click.option("--sensitivities", type=PATH, help="The coils' maps.  [default: by ESPIRiT]")
 @click.option("--sensitivities-variable", help="Their name in that file, or else in INPUT.")
+@click.option(
+    "--calibration", type=PATH, help="K-space of a reference scan, to estimate them from."
+)
+@click.option("--calibration-variable", help="Its name in that file, or else in INPUT.")
+@click.option("--trajectory", type=PATH, help="Where radial or spiral samples lie in k-space.")
+@click.option("--trajectory-variable", help="Its name in that file, or else in INPUT.")
+@click.option(
+    "--shape",
+    type=(click.IntRange(1), click.IntRange(1)),
+    metavar="ROWS COLUMNS",
+    help="Of a non-Cartesian scan's image.  [default: from the trajectory]",
+)
 @hint_options
 def mri(
     source: Path, output: str, extension: str | None, overwrite: bool, as_json: bool, **rest: Any
 ) -> None:
-    """Reconstruct Cartesian k-space from a file, or from a folder of them.
+    """Reconstruct 2-D, 3-D, radial or spiral k-space from a file, or a folder of them.
 
     Reads fastMRI, ISMRMRD, BART, .mat, .npy and .npz, and images to undersample with --mask. What
-    a file leaves unsaid is worked out from the data and printed; the last six options overrule it.
-    This is research software, not a medical device.
+    a file leaves unsaid is worked out from the data and printed; the last seven options overrule
+    it. This is research software, not a medical device.
     """
     from tfunroll.cli.scans import Request
     from tfunroll.cli.working import work_through
@@ -54,8 +66,8 @@ def mri(
     hints = Hints(**{field.name: rest.pop(field.name) for field in fields(Hints)})
     model = chosen_model("mri", rest.pop("model"), rest.pop("server"), rest["sigma"])
     request = Request(model, hints=hints, **rest)
-    also_read = [path for path in (request.mask, request.sensitivities) if path]
-    work_through(_plan(source, output, extension, overwrite, also_read), request.run, as_json)
+    planned = _plan(source, output, extension, overwrite, request.also_read)
+    work_through(planned, request.run, as_json)
 
 
 def _plan(

@@ -1,9 +1,12 @@
 """What is printed about a result: a record for JSON, and the same for people."""
 
 import math
+from collections.abc import Iterable
 from typing import Any
 
 import tfunroll
+
+_POOLED = "rmse", "measurement_rmse", "sigma", "rss", "dof"
 
 
 def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
@@ -24,12 +27,34 @@ def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
     if "risk" not in record:
         return record
     risks = [each["risk"] for each in records]
-    risk = dict(next((each for each in risks if each["measurement_rmse"] is None), risks[0]))
-    for name in ("measurement_rmse", "sigma", "rss", "dof"):
+    # The reason that is kept is that of the slice with the fewest figures.
+    risk = dict(min(risks, key=lambda each: sum(each[name] is not None for name in _POOLED)))
+    for name in _POOLED:
         values = [each[name] for each in risks]
         pool = math.fsum if name in ("rss", "dof") else _rms
         risk[name] = None if None in values else pool(values)
+    methods = dict.fromkeys(each["method"] for each in risks if each["method"])
+    risk["method"] = " and ".join(methods) or None
+    if len(risks) > 1:
+        risk |= _pooled_psnr(risks)
     return record | {"risk": risk}
+
+
+def _pooled_psnr(risks: list[dict[str, Any]]) -> dict[str, Any]:
+    """Against the highest of the slices' peaks. Their errors are not taken to average out."""
+    if any(each["psnr"] is None for each in risks):
+        return {"psnr": None, "interval": None}
+    peaks = [each["rmse"] * 10 ** (each["psnr"] / 20) for each in risks]
+
+    def pooled(figures: Iterable[float | None]) -> float | None:
+        errors = [
+            0 if figure is None else peak / 10 ** (figure / 20)
+            for peak, figure in zip(peaks, figures, strict=True)
+        ]
+        return 20 * math.log10(max(peaks) / _rms(errors)) if any(errors) else None
+
+    ends = zip(*(each["interval"] for each in risks), strict=True)
+    return {"psnr": pooled(each["psnr"] for each in risks), "interval": list(map(pooled, ends))}
 
 
 def of_pages(records: list[dict[str, Any]]) -> dict[str, Any]:

@@ -3,6 +3,7 @@
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +13,19 @@ from tqdm import tqdm
 import tfunroll
 from tfunroll.cli.files import Job
 from tfunroll.cli.records import combined, record_of
+from tfunroll.errors import InputError
 from tfunroll.io.mri import (
     Hints,
     Scan,
     open_scan,
     open_sensitivities,
+    open_trajectory,
     read_mask,
+    with_calibration,
     write_images,
 )
-from tfunroll.restore.sensitivities import estimate_sensitivities
-from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.restore.sensitivities import virtual_coils
+from tfunroll.restore.slices import read_slice
 from tfunroll.runtime import THREADS
 from tfunroll.types import Array
 
@@ -42,11 +46,23 @@ class Request:
     mask_centring: str | None
     sensitivities: Path | None
     sensitivities_variable: str | None
+    calibration: Path | None
+    calibration_variable: str | None
+    trajectory: Path | None
+    trajectory_variable: str | None
+    shape: tuple[int, int] | None
+
+    @property
+    def also_read(self) -> list[Path]:
+        paths = self.mask, self.sensitivities, self.calibration, self.trajectory
+        return [path for path in paths if path]
 
     def run(self, job: Job) -> dict[str, Any]:
-        scan = open_scan(job.source, self.hints)
+        scan = self._opened(job.source)
         given_mask = given_maps = None
         if self.mask or self.mask_variable:
+            if scan.samples:
+                raise InputError("it is non-Cartesian, so it has no grid for a mask")
             given_mask = read_mask(
                 self.mask or job.source, scan.shape[2:], self.mask_variable, self.mask_centring
             )
@@ -54,18 +70,26 @@ class Request:
             given_maps = open_sensitivities(
                 self.sensitivities or job.source, scan.shape, self.sensitivities_variable
             )
+        needs_maps = given_maps is None and scan.shape[1] > 1
+        reconstruct = partial(
+            tfunroll.reconstruct_mri,
+            model=self.model,
+            sigma=self.sigma,
+            noise=scan.noise,
+            phase_reference=_phase_reference(scan) if needs_maps and len(scan) > 1 else None,
+        )
         images = np.empty((len(scan), *(scan.crop or scan.shape[2:])), np.complex64)
         rates = np.zeros(len(scan))
 
         def fill(index: int) -> dict[str, Any]:
-            measured = read_slice(scan, index)
-            maps = given_maps(index) if given_maps else _calibrated(scan, index)
-            mask = measured.acquired if given_mask is None else measured.acquired & given_mask
-            result = tfunroll.reconstruct_mri(
-                measured.kspace, mask, self.model, sensitivities=maps, sigma=self.sigma
-            )
-            images[index] = measured.cropped(result.image)
-            rates[index] = mask.mean() * measured.kspace.any()
+            inputs, rates[index] = _measured(scan, index, given_mask)
+            if given_maps:
+                inputs["sensitivities"] = given_maps(index)
+            elif needs_maps and scan.calibration:
+                reference = scan.calibration(index)
+                inputs["calibration"] = reference if np.any(reference) else None
+            result = reconstruct(**inputs)
+            images[index] = scan.cropped(result.image)
             return record_of(result, self.risk)
 
         # The first goes alone, as it loads the model and whatever of the file is not streamed.
@@ -85,12 +109,40 @@ class Request:
             "coils": scan.shape[1],
             "sampled": rate,
             "voxel_size": scan.voxel_size,
-            "assumptions": [*scan.assumptions, sampling],
+            "assumptions": [
+                *scan.assumptions,
+                f"{rate:.2f} samples a pixel" if scan.samples else sampling,
+            ],
         } | combined([records[index] for index in filled] or records)
 
+    def _opened(self, source: Path) -> Scan:
+        trajectory = None
+        if self.trajectory or self.trajectory_variable:
+            trajectory = open_trajectory(self.trajectory or source, self.trajectory_variable)
+        scan = open_scan(source, self.hints, trajectory, self.shape)
+        if self.calibration or self.calibration_variable:
+            return with_calibration(scan, self.calibration or source, self.calibration_variable)
+        return scan
 
-def _calibrated(scan: Scan, index: int) -> Array | None:
-    if scan.calibration is None or scan.shape[1] == 1:
-        return None
-    reference = scan.calibration(index)
-    return estimate_sensitivities(reference, Slice(reference).mask)
+
+def _measured(scan: Scan, index: int, given_mask: Array | None) -> tuple[dict[str, Any], float]:
+    """A slice as arguments of `reconstruct_mri`, and its samples a pixel: 0 if it is blank."""
+    if scan.samples:
+        samples = scan.samples(index)
+        rate = samples.kspace[0].size / math.prod(scan.shape[2:])
+        return vars(samples) | {"shape": scan.shape[2:]}, rate * samples.kspace.any()
+    measured = read_slice(scan, index)
+    mask = measured.acquired if given_mask is None else measured.acquired & given_mask
+    return {"kspace": measured.kspace, "mask": mask}, mask.mean() * measured.kspace.any()
+
+
+def _phase_reference(scan: Scan) -> Array | None:
+    """The combination of coils that holds the most signal over the first volume."""
+    slices = len(scan) // scan.volumes
+    centres = []
+    for index in range(slices)[slices // 2 % (step := math.ceil(slices / 8)) :: step]:
+        kspace = scan.samples(index).kspace if scan.samples else scan.kspace(index)
+        flat = kspace.reshape(len(kspace), -1)
+        centres.append(flat[:, np.argsort(np.abs(flat).max(axis=0))[-1024:]])
+    strongest = np.hstack(centres)
+    return virtual_coils(strongest)[:, 0] if strongest.any() else None

@@ -66,7 +66,7 @@ def open_ismrmrd(path: Path, group: Any, trajectory: Trajectory | None) -> Scan:
 
 def _noise(scans: Readouts, imaging: Readouts, share: float) -> Array | None:
     """The variance of a sample is inversely proportional to its dwell time."""
-    if scans.lengths.sum() < 4 * imaging.coils:
+    if scans.lengths.sum() < max(4 * imaging.coils, 16):
         return None
     dwell = float(imaging.heads["sample_time_us"][0])
     parts = [

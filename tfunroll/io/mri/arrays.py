@@ -71,7 +71,7 @@ def array_scan(
 
     notes = [f"variable {variable.name}"] * bool(variable.name) + encoding.phrases() + notes
     notes += [f"{counted(coils, 'coil')} on axis {coil_axis}"] * (coils > 1)
-    shape = (math.prod(counts), coils, variable.shape[plane[0]], variable.shape[plane[1]])
+    shape = (math.prod(counts), coils, *encoding.sides(sample))
     swapped = encoding.corner_origin_axes
     scan = Scan(shape, read, encoding.is_image, tuple(notes), corner_origin_axes=swapped)
     scan = counted_volumes(scan, variable, slice_axes, volume_axes)
@@ -108,7 +108,7 @@ def _volume_scan(
     hybrid = transformed(variable, readout, hints)
     scan = array_scan(hybrid, sliced, usual, volume_axes)
     place = sum(axis < readout for axis in find_plane(hybrid, sliced, volume_axes)[0])
-    length = variable.shape[readout]
+    length = hybrid.shape[readout]
     shift = length // 2 * (scan.corner_origin_axes == PLANE)
 
     def shifted(read: Callable[[int], Any]) -> Callable[[int], Any]:
@@ -225,6 +225,7 @@ def _role(
             role = role_of(encoding.kspace(planes))
     if not encoding.is_image:
         row = 0 if -2 in encoding.corner_axes else variable.shape[plane[0]] // 2
+        row = encoding.partial.get(-2, [row])[0]
         central_rows = normalised(variable.part(middle | {plane[0]: only(row)}))
         if is_encoded(central_rows, axis, anywhere=role != "coil"):
             return "kspace"

@@ -44,6 +44,23 @@ def centring_along(kspace: Array, axis: int) -> str | None:
     return "corner" if min(peak, size - peak) <= reach else None
 
 
+def partial_along(kspace: Array, axis: int) -> tuple[int, int] | None:
+    """Of partial Fourier that is stored without its zeros: the echo, and the whole size."""
+    energy = energy_along(kspace, axis)
+    size, echo, sampled = len(energy), int(energy.argmax()), np.flatnonzero(energy)
+    if abs(echo - size // 2) <= max(size / 20, 4) or min(echo, size - 1 - echo) < 4:
+        return None
+    if energy[echo] <= 10 * energy[size // 2 - 2 : size // 2 + 3].max():
+        return None
+    # K-space that is only shifted round grows again towards the far end.
+    outwards = energy[echo:] if echo < size // 2 else energy[echo::-1]
+    outwards = outwards[outwards > 0]
+    levels = [part.mean() for part in np.array_split(outwards, min(len(outwards), 6))]
+    if len(levels) < 6 or levels[-1] > 1.25 * min(levels):
+        return None
+    return echo, max(2 * int(max(echo - sampled[0], sampled[-1] + 1 - echo)), size)
+
+
 def is_encoded(values: Array, axis: int, anywhere: bool) -> bool:
     """Whether energy falls off on both sides of a peak, as it does along an axis of k-space.
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.arrays import array_scan
-from tfunroll.io.mri.fourier import padded, to_images, to_kspace
+from tfunroll.io.mri.fourier import centred_on, padded, to_images, to_kspace
 from tfunroll.io.mri.header import EPI, TOLERANCE, Axis, Header
 from tfunroll.io.mri.scan import Hints, Scan, counted, voxel_size_of, with_crop
 from tfunroll.io.mri.variables import Index, Variable, only
@@ -75,8 +75,7 @@ def _centred(scan: Scan, phase: Axis) -> Scan:
     columns = max(phase.grid(centre, lines - 1 - centre), lines)
 
     def read(index: int) -> Array:
-        kspace = np.pad(scan.read(index), [(0, 0), (0, 0), (0, columns - lines)])
-        return np.roll(kspace, columns // 2 - centre, axis=-1)
+        return centred_on(scan.read(index), -1, centre, columns)
 
     placed = replace(scan, shape=(slices, coils, rows, columns), read=read)
     return placed.noted(f"{lines} lines placed among {columns}")

@@ -20,6 +20,13 @@ def to_images(kspace: Array, axes: tuple[int, ...] = PLANE) -> Array:
     return scipy.fft.fftshift(images, axes)
 
 
+def centred_on(kspace: Array, axis: int, echo: int, size: int) -> Array:
+    """Padded with zeros to `size` along an axis, with the sample at `echo` in the middle."""
+    widths = np.zeros((kspace.ndim, 2), int)
+    widths[axis, 1] = size - kspace.shape[axis]
+    return np.roll(np.pad(kspace, widths), size // 2 - echo, axis)
+
+
 def padded(values: Array, sides: tuple[int, ...]) -> Array:
     """The last axes, padded with zeros or cut to `sides` about their centres."""
     result = np.zeros((*values.shape[: -len(sides)], *sides), values.dtype)

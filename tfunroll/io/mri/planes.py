@@ -1,6 +1,6 @@
 """Which two axes of a plain array are its rows and columns, and what they hold."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 
 import numpy as np
@@ -11,9 +11,10 @@ from tfunroll.io.mri.domains import (
     domain_along,
     has_air,
     normalised,
+    partial_along,
     swapped_axes,
 )
-from tfunroll.io.mri.fourier import PLANE, to_kspace
+from tfunroll.io.mri.fourier import PLANE, centred_on, to_kspace
 from tfunroll.io.mri.scan import Hints, check_shape
 from tfunroll.io.mri.variables import Variable
 from tfunroll.types import Array
@@ -26,14 +27,22 @@ class Encoding:
     image_axes: tuple[int, ...] = ()
     corner_axes: tuple[int, ...] = ()
     corner_origin_axes: tuple[int, ...] = ()
+    partial: dict[int, tuple[int, int]] = field(default_factory=dict)
+    """For each axis of unpadded partial Fourier, its echo and its whole size."""
 
     @property
     def is_image(self) -> bool:
         return self.image_axes == PLANE
 
+    def sides(self, planes: Array) -> tuple[int, int]:
+        rows, columns = (self.partial.get(a, (0, planes.shape[a]))[1] for a in PLANE)
+        return rows, columns
+
     def kspace(self, planes: Array) -> Array:
         if self.image_axes:
             planes = to_kspace(planes, self.image_axes)
+        for axis, (echo, size) in self.partial.items():
+            planes = centred_on(planes, axis, echo, size)
         if self.corner_axes:
             planes = np.fft.fftshift(planes, self.corner_axes)
         for axis in self.corner_origin_axes:
@@ -50,6 +59,7 @@ class Encoding:
         oddities = {
             "readout already transformed": self.image_axes,
             "zero frequency at the corner": self.corner_axes,
+            "partial Fourier padded about its echo": tuple(self.partial),
             "image origin at the corner": self.corner_origin_axes,
         }
         notes = [oddity + along[axes] for oddity, axes in oddities.items() if axes]
@@ -81,13 +91,18 @@ def find_encoding(planes: Array, is_complex: bool, hints: Hints, usual: Hints) -
     encoded = tuple(axis for axis in PLANE if axis not in image_axes)
     if not encoded:
         return Encoding(image_axes)
+    partial = {
+        a: found for a in encoded if not hints.centring and (found := partial_along(planes, a))
+    }
     centrings = {a: hints.centring or centring_along(planes, a) or usual.centring for a in encoded}
+    centrings |= dict.fromkeys(partial, "centred")
     if None in centrings.values():
         raise InputError(
             "its k-space has no peak at the centre or at the corner; if it is Cartesian, "
             "give --centring centred or --centring corner, and otherwise --trajectory"
         )
-    encoding = Encoding(image_axes, tuple(a for a in encoded if centrings[a] == "corner"))
+    corner_axes = tuple(axis for axis in encoded if centrings[axis] == "corner")
+    encoding = Encoding(image_axes, corner_axes, partial=partial)
     if hints.image_origin:
         return replace(encoding, corner_origin_axes=encoded * (hints.image_origin == "corner"))
     # K-space that was never shifted most likely comes from an image that was not shifted either.

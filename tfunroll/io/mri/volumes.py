@@ -3,8 +3,8 @@
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.domains import centring_along, normalised
-from tfunroll.io.mri.fourier import to_images
+from tfunroll.io.mri.domains import centring_along, normalised, partial_along
+from tfunroll.io.mri.fourier import centred_on, to_images
 from tfunroll.io.mri.scan import Hints
 from tfunroll.io.mri.variables import Variable, check_fits_in_memory, in_memory, only
 from tfunroll.types import Array
@@ -32,15 +32,18 @@ def readout_among(variable: Variable, axes: list[int]) -> int:
 
 def transformed(variable: Variable, axis: int, hints: Hints) -> Variable:
     check_fits_in_memory(variable.shape)
-    values = np.empty(variable.shape, np.complex64, "F" if variable.column_major else "C")
     others = [other for other in variable.axes if other != axis]
     sample = normalised(variable.part(variable.spread(others, 32)))
-    is_cornered = (hints.centring or centring_along(sample, axis)) == "corner"
+    size = variable.shape[axis]
+    echo = 0 if (hints.centring or centring_along(sample, axis)) == "corner" else size // 2
+    if not hints.centring:
+        echo, size = partial_along(sample, axis) or (echo, size)
+    shape = (*variable.shape[:axis], size, *variable.shape[axis + 1 :])
+    values = np.empty(shape, np.complex64, "F" if variable.column_major else "C")
     # In parts, as a volume may fill much of the memory.
     outermost = others[-1 if variable.column_major else 0]
     for place in map(only, range(variable.shape[outermost])):
-        part = variable.part({outermost: place})
-        part = np.fft.fftshift(part, axis) if is_cornered else part
+        part = centred_on(variable.part({outermost: place}), axis, echo, size)
         values[(slice(None),) * outermost + (place,)] = to_images(part, (axis,))
     return in_memory(variable.name, values, variable.column_major)
 
