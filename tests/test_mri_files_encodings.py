@@ -9,7 +9,15 @@ import scipy.io
 from raw_scans import coil_images, encoding, fft, header_of, load_cfl, sampled_at, save_cfl, spokes
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri import Hints, open_scan, open_trajectory, with_calibration, write_images
+from tfunroll.io.mri import (
+    Hints,
+    open_scan,
+    open_sensitivities,
+    open_trajectory,
+    with_calibration,
+    write_images,
+)
+from tfunroll.io.mri.scan import Readout
 
 VOLUME = coil_images(34, 30, 24, coils=4)
 KSPACE = fft(VOLUME, (1, 2, 3))
@@ -113,6 +121,13 @@ def test_a_small_calibration_array_is_placed_as_the_scan_is(tmp_path, name, orde
         with_calibration(scan, save(tmp_path / "few.npy", stored[:, :2]))
     with pytest.raises(InputError, match="holds images"):
         with_calibration(scan, save(tmp_path / "images.npy", VOLUME[:, 15:18]))
+
+
+def test_barts_3d_maps_of_a_cube_serve_every_volume(tmp_path):
+    maps = VOLUME[:, :24, :24]
+    path = save_cfl(tmp_path / "maps.cfl", np.moveaxis(maps, 0, -1))
+    read = open_sensitivities(path, (48, 4, 24, 24), volumes=2, readout=Readout(0, 24))
+    np.testing.assert_array_equal(read(24 + 17), maps[:, 17])
 
 
 def test_a_3d_calibration_array(tmp_path):

@@ -138,6 +138,12 @@ def test_a_separate_reference_has_its_own_numbering_and_length(opened, offset, m
     np.testing.assert_allclose(scan.kspace(0), KSPACE * (np.arange(20) % 2 == 0), atol=1e-6)
 
 
+def test_a_reference_that_is_finer_than_the_image_is_cut(opened):
+    readouts = lines(KSPACE[:, 7:17, 6:14]) + lines(KSPACE, "PARALLEL_CALIBRATION")
+    scan = opened(readouts, encoding((10, 8), mode="separate"))
+    np.testing.assert_allclose(scan.calibration(0), KSPACE[:, 7:17, 6:14], atol=1e-6)
+
+
 def test_a_reference_scan_in_a_file_of_its_own(opened, tmp_path):
     readouts = lines(KSPACE[:, 6:18, 6:14], "PARALLEL_CALIBRATION")
     path = write_ismrmrd(tmp_path / "reference.h5", readouts, encoding((12, 8)))

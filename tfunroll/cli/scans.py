@@ -68,7 +68,11 @@ class Request:
             )
         if self.sensitivities or self.sensitivities_variable:
             given_maps = open_sensitivities(
-                self.sensitivities or job.source, scan.shape, self.sensitivities_variable
+                self.sensitivities or job.source,
+                scan.shape,
+                self.sensitivities_variable,
+                volumes=scan.volumes,
+                readout=scan.readout,
             )
         needs_maps = given_maps is None and scan.shape[1] > 1
         reconstruct = partial(

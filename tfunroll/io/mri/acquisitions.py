@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.cartesian import STEPS, cartesian_scan
+from tfunroll.io.mri.cartesian import cartesian_scan
 from tfunroll.io.mri.header import Header
 from tfunroll.io.mri.noncartesian import readouts_scan
 from tfunroll.io.mri.placement import UNPLACED, affine_of, step_between
-from tfunroll.io.mri.readouts import COUNTERS, Frames, Readouts
+from tfunroll.io.mri.readouts import COUNTERS, STEPS, Frames, Readouts
 from tfunroll.io.mri.scan import Scan, counted, finite
 from tfunroll.io.mri.trajectories import Trajectory
 from tfunroll.types import Array

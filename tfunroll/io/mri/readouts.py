@@ -13,6 +13,7 @@ from tfunroll.io.mri.placement import heights_of
 from tfunroll.types import Array
 
 COUNTERS = ("repetition", "set", "phase", "contrast", "slice")
+STEPS = ("kspace_encode_step_1", "kspace_encode_step_2")
 _AT_ONCE = 1024
 
 

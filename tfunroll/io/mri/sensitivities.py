@@ -8,23 +8,32 @@ from tfunroll.errors import InputError
 from tfunroll.io.mri import bart
 from tfunroll.io.mri.arrays import SENSITIVITY_NAMES, as_complex
 from tfunroll.io.mri.files import read_arrays, reading, suffix_of
-from tfunroll.io.mri.scan import Hints, finite
+from tfunroll.io.mri.scan import Hints, Readout, finite
 from tfunroll.io.mri.variables import Variable, choose, only, preferred
 from tfunroll.types import Array
 
 
 def open_sensitivities(
-    path: Path, shape: tuple[int, int, int, int], variable: str | None = None
+    path: Path,
+    shape: tuple[int, int, int, int],
+    variable: str | None = None,
+    *,
+    volumes: int = 1,
+    readout: Readout | None = None,
 ) -> Callable[[int], Array]:
-    """From a slice's index to its (coils, rows, columns). One set may serve all slices."""
+    """From a slice's index to its (coils, rows, columns). One set may serve all slices,
+    and one for each slice all volumes.
+    """
     with reading(path):
         maps = _find(path, variable)
         if maps.shape.count(2) > shape[:2].count(2):
             maps, _ = as_complex(maps, Hints())
-        axes = _matching_axes(maps, shape)
+        if shape[0] not in maps.shape:
+            shape = (shape[0] // volumes, *shape[1:])
+        axes = _matching_axes(maps, shape, readout)
 
     def read(index: int) -> Array:
-        picks = {axes["slices"]: only(index)} if "slices" in axes else {}
+        picks = {axes["slices"]: only(index % shape[0])} if "slices" in axes else {}
         with reading(path):
             return finite(maps.planes((axes["rows"], axes["columns"]), picks))
 
@@ -43,7 +52,9 @@ def _find(path: Path, name: str | None) -> Variable:
     return bart.first_maps(maps) if suffix_of(path) in (".cfl", ".hdr") else maps
 
 
-def _matching_axes(maps: Variable, shape: tuple[int, int, int, int]) -> dict[str, int]:
+def _matching_axes(
+    maps: Variable, shape: tuple[int, int, int, int], readout: Readout | None
+) -> dict[str, int]:
     sizes = dict(zip(("slices", "coils", "rows", "columns"), shape, strict=True))
     names = [name for name, size in sizes.items() if size > 1][-len(maps.axes) :]
     matches = [
@@ -56,6 +67,13 @@ def _matching_axes(maps: Variable, shape: tuple[int, int, int, int]) -> dict[str
     if not matches:
         wanted = ", ".join(f"{size} {name}" for name, size in sizes.items() if size > 1)
         raise InputError(f"its shape, {maps.shape}, does not fit a scan of {wanted}")
+    if readout and "slices" in names:
+        # The maps of a 3-D scan have its order of the three axes, which may be of one size.
+        matches = [
+            axes
+            for axes in matches
+            if (axes["slices"] > axes["rows"]) + (axes["slices"] > axes["columns"]) == readout.axis
+        ] or matches
     if maps.column_major:
         customary = [axes for axes in matches if axes.get("coils") == bart.COIL_AXIS]
     else:
