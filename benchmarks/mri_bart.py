@@ -7,10 +7,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.mri_cases import Case
+from tfunroll.restore.acquisition import off_grid
 from tfunroll.restore.slices import resized
 from tfunroll.types import Array
 
-ITERATIONS = 100
+ITERATIONS, DEFAULT_ITERATIONS = 100, 30
 
 
 class Bart:
@@ -35,9 +36,9 @@ class Bart:
         else:
             self.seconds += self._run(f"ecalib -m {case.sets} centre maps")
 
-    def reconstruct(self, weight: float) -> tuple[Array, float]:
+    def reconstruct(self, weight: float, iterations: int = ITERATIONS) -> tuple[Array, float]:
         """The coils' root sum of squares, and the seconds with those of calibrating."""
-        command = f"pics -S -l1 -r {weight} -i {ITERATIONS} {self.flags} kspace maps image"
+        command = f"pics -S -l1 -r {weight} -i {iterations} {self.flags} kspace maps image"
         seconds = self.seconds + self._run(command)
         maps = self._read("maps").reshape(*self.sides, -1, self.case.sets)
         coils = np.sum(maps * self._read("image").reshape(*self.sides, 1, -1), axis=-1)
@@ -54,10 +55,16 @@ class Bart:
         near = np.abs(cells).max(axis=-1) < 16
         self._write("near", cells[near].T)
         self._write("few", kspace[:, near].T[None, :, None])
-        self.seconds += self._run("nufft -i -t -d 32:32:1 near few small")
+        # A thinned spiral has no full centre, so ESPIRiT fails on the plain inverse NUFFT.
+        self.seconds += self._run("nlinv -N -i 10 -t near few low_image low_maps")
+        self.seconds += self._run("resize -c 0 32 1 32 low_maps cropped_maps")
+        self.seconds += self._run("fmac low_image cropped_maps small")
         self.seconds += self._run("fft -u 3 small low")
         self.seconds += self._run("resize -c 0 {} 1 {} low centre".format(*self.sides))
-        self.flags = "-e -t trajectory"
+        # With our density weights it converges in far fewer iterations.
+        weights = off_grid(kspace, trajectory, self.sides, None).sampling.weights
+        self._write("weights", np.sqrt(weights).reshape(kspace.shape[1:]).T[None])
+        self.flags = "-e -t trajectory -p weights"
 
     def _run(self, command: str) -> float:
         start = time.perf_counter()

@@ -9,7 +9,7 @@ import finufft
 import numpy as np
 import scipy.io
 
-from tfunroll.io.mri import open_scan, to_images, to_kspace
+from tfunroll.io.mri import open_scan, to_kspace
 from tfunroll.simulate.masks import as_mask, centre
 from tfunroll.simulate.scanner import complex_noise
 from tfunroll.types import Array
@@ -77,8 +77,10 @@ def cartesian(data: Path) -> Iterator[Case]:
     yield Case("Partial Fourier, 5/8", brain, full * partial)
     yield Case("Partial Fourier, 5/8 and 2x", brain, full * partial * lines(width, 2))
     yield Case("3-D: a Poisson disc, 6x", brain, full * as_mask("poisson:17", full.shape[1:], rng))
-    mask = as_mask("random-lines:25", head.shape[1:], rng)
-    yield Case("One coil, 4x", head, to_kspace(head) * mask)
+    for title, images in {"One coil": head, "Eight coils": brain}.items():
+        for kind in ("random-lines", "equispaced-lines", "poisson"):
+            mask = as_mask(f"{kind}:25", images.shape[1:], np.random.default_rng(0))
+            yield Case(f"{title}, {kind}:25", images, to_kspace(images) * mask)
     for path in sorted((data / "mri/body_complex").glob("*.npy")):
         body = unit_peak(np.load(path)[None])
         mask = as_mask("random-lines:33", body.shape[1:], rng)

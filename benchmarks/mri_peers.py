@@ -1,10 +1,9 @@
-"""What MRI reconstruction is compared with."""
+"""The network that MRI reconstruction is compared with."""
 
 from pathlib import Path
 
 import numpy as np
 import torch
-from sigpy.mri.app import L1WaveletRecon
 from torch.nn.functional import conv2d, softshrink
 
 from tfunroll.types import Array
@@ -45,9 +44,3 @@ class IstaNetPlus:
         x = softshrink(x, threshold) if threshold >= 0 else x - threshold * x.sign()
         x = convolve(convolve(x, "1_backward").relu_(), "2_backward")
         return convolve(x, "_G")[0, 0].float()
-
-
-def l1_wavelet(kspace: Array, maps: Array, weight: float, iterations: int = 100) -> Array:
-    """SigPy's. The maps' sum of squares is 1, so its search for the step size is spared."""
-    options = {"alpha": 1.0, "max_iter": iterations, "show_pbar": False}
-    return L1WaveletRecon(kspace, maps, weight, **options).run()

@@ -11,7 +11,11 @@ from PIL import Image, ImageOps
 
 import tfunroll
 from tfunroll.io.mri import to_kspace
+from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import contrast_of
+from tfunroll.restore.encoding import Encoding
+from tfunroll.restore.mri_solvers import by_network
+from tfunroll.restore.samplings import Cartesian, Nufft
 from tfunroll.restore.slices import as_channels
 from tfunroll.restore.speech import speech_identity
 from tfunroll.simulate.masks import as_mask
@@ -130,10 +134,23 @@ def mri():
             "serving_default": {"kspace": to_kspace(image)},
             "multicoil": {"kspace": to_kspace(maps * image), "sensitivities": maps},
         }.items():
-            result = tfunroll.reconstruct_mri(mask=mask, sigma=max(sigma, 0) or None, **arrays)
+            result = tfunroll.reconstruct_mri(
+                mask=mask, sigma=max(sigma, 0), fallback=False, **arrays
+            )
             inputs = {key: as_channels(values) for key, values in arrays.items()}
             inputs |= {"mask": mask, "sigma": sigma}
             yield Case("mri", name, inputs, {"image": as_channels(result.image)})
+        # Two sets off the grid, and then one on it.
+        sets = np.array([maps, maps[::-1] / 2] if sigma < 0 else [maps])
+        sampling = Cartesian(mask)
+        if sigma < 0:
+            sampling = Nufft(sampling.positions * 0.97, sides, sampling.readouts)
+        encoding = Encoding(sampling, sets)
+        samples = sampling.forward(1e6 * maps * image)
+        inputs = {"gridded": encoding.gridded(samples), "maps": sets}
+        inputs = {key: as_channels(values) for key, values in inputs.items()}
+        expected = {"image": as_channels(by_network(cached_model("mri"), encoding, samples))}
+        yield Case("mri", "client", inputs | {"response": sampling.response}, expected)
 
 
 def speech():

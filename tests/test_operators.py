@@ -1,6 +1,7 @@
 """Every test here runs on each entry of CASES, whose references owe nothing to the operators."""
 
 from collections.abc import Callable
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -25,9 +26,13 @@ from tfunroll.operators import (
     OpenBlur,
     Operator,
     Sense,
+    Toeplitz,
     adjoint_error,
     check_adjoint,
 )
+from tfunroll.restore.samplings import Nufft
+from tfunroll.restore.slices import as_channels, as_complex
+from tfunroll.simulate.scanner import complex_noise
 
 ODD = np.random.default_rng(0).dirichlet(np.ones(15)).reshape(5, 3)
 EVEN = np.random.default_rng(1).dirichlet(np.ones(8)).reshape(2, 4)
@@ -239,6 +244,59 @@ def test_a_saved_model_restores_alike_in_any_units(case, saved, rng):
     expected = tfunroll.reconstruct(y, case.operator, saved, sigma=0.1).image
     loaded = tfunroll.reconstruct(1e-7 * y, case.operator, saved.folder, sigma=1e-8).image
     np.testing.assert_allclose(loaded * 1e7, expected, atol=5e-3)
+
+
+@pytest.mark.parametrize("factor", [1e-5, 300])
+def test_the_scale_of_the_operator_does_not_matter(factor, saved, rng):
+    y = rng.integers(0, 255, (9, 8), np.uint8)
+    own = SimpleNamespace(
+        forward=lambda x: factor * Differences().forward(x),
+        adjoint=lambda y: factor * Differences().adjoint(y),
+    )
+    for plain, scaled in [(Differences(), own), (OpenBlur(ODD), OpenBlur(factor * ODD))]:
+        expected = tfunroll.reconstruct(y, plain, saved, sigma=5).image
+        result = tfunroll.reconstruct(factor * np.float32(y), scaled, saved, sigma=5 * factor)
+        assert expected.dtype == np.float32 and result.sigma == pytest.approx(5 * factor)
+        np.testing.assert_allclose(result.image, expected, atol=0.2)
+
+
+def test_complex_measurements_give_the_operators_kind_of_image(saved, rng):
+    image = np.outer(np.hanning(9), np.hanning(8))
+    turns = np.exp(2j * np.pi * rng.random((9, 8, 1))).astype("complex64")
+    turning = SimpleNamespace(forward=lambda x: x * turns, adjoint=lambda y: y * turns.conj())
+    of_real = SimpleNamespace(
+        forward=lambda x: tf.complex(x, 0.0) * turns,
+        adjoint=lambda y: tf.math.real(y * turns.conj()),
+    )
+    spectrum = np.fft.fftshift(np.fft.fft2(np.fft.ifftshift(image), norm="ortho"))
+    for operator, y, expected in [
+        (turning, 1j * image * turns[..., 0], 1j * image),
+        (of_real, image * turns[..., 0], image),
+        (Fourier(np.ones((9, 8))), 1j * spectrum, 1j * image),
+    ]:
+        result = tfunroll.reconstruct(y, operator, saved, sigma=1e-3)
+        assert result.image.dtype == expected.dtype and result.sigma == pytest.approx(1e-3)
+        np.testing.assert_allclose(result.image, expected, atol=0.2)
+
+
+def test_nufft_and_toeplitz_match_the_explicit_matrix(rng):
+    sides, positions = (5, 4), rng.uniform(-0.5, 0.5, (30, 2))
+    pixels = np.indices(sides).reshape(2, -1).T - np.array(sides) // 2
+    transform = np.exp(-2j * np.pi * positions @ pixels.T) / 20**0.5
+    maps, prior = complex_noise((2, 3, *sides), rng), complex_noise((2, *sides), rng)
+    nufft = Nufft(positions, sides, np.arange(30))
+    np.testing.assert_allclose(nufft.forward(prior), prior.reshape(2, -1) @ transform.T, atol=1e-3)
+    matrix = np.block([[transform * each.ravel() for each in coil] for coil in maps.swapaxes(0, 1)])
+    weighted = matrix.conj().T * np.tile(nufft.weights, 3)
+    y = complex_noise((3, 30), rng)
+    gridded = np.sum(maps.conj() * nufft.gridded(y), axis=1)
+    np.testing.assert_allclose(gridded.ravel(), weighted @ y.ravel(), atol=1e-3)
+    operator = Toeplitz(nufft.response, as_channels(maps))
+    solved = operator.solve(tf.constant(as_channels(gridded)), tf.constant(as_channels(prior)), 0.3)
+    expected = np.linalg.solve(
+        weighted @ matrix + 0.3 * np.eye(40), (gridded + 0.3 * prior).ravel()
+    )
+    np.testing.assert_allclose(as_complex(solved).ravel(), expected, atol=3e-3)
 
 
 def test_each_image_of_a_batch_may_have_its_own_kernel(rng):

@@ -50,6 +50,9 @@ def example_inputs(network: keras.Model, ranks: dict[str, int], side: int) -> di
         "kernel": np.ones((5, 5)),
         "kspace": rng.normal(size=(*[8] * (ranks.get("kspace", 4) - 4), side, side, 2)),
         "sensitivities": rng.normal(size=(8, side, side, 2)),
+        "gridded": rng.normal(size=(1, side, side, 2)),
+        "response": np.ones((side, side)),
+        "maps": rng.normal(size=(1, 8, side, side, 2)),
         "mask": rng.random((side, side)) < 0.3,
         **{"sigma": 20, "contrast": 50, "factor": 2, "box": 0},
     }

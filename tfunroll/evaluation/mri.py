@@ -18,7 +18,7 @@ from tfunroll.types import Array
 def mri_trials(
     network: UnrolledNetwork, slices: Iterable[Slice], mask: str, sigma: float, seed: int = 0
 ) -> Iterator[Trial]:
-    """The input is the zero-filled image. Blank slices are passed over."""
+    """Of the model alone. The input is the zero-filled image. Blank slices are passed over."""
     rng = np.random.default_rng(seed)
     for full in slices:
         if not full.is_full:
@@ -29,7 +29,9 @@ def mri_trials(
         sampled = as_mask(mask, shape[1:], rng) & full.mask
         noise = np.float32(sigma * peak / PEAK) * complex_noise(shape, rng)
         measured = replace(full, kspace=sampled * (full.kspace + noise))
-        result = full.cropped(reconstruct_mri(measured.kspace, sampled, network).image)
+        result = full.cropped(
+            reconstruct_mri(measured.kspace, sampled, network, fallback=False).image
+        )
         yield scored(truth, measured.plain, np.abs(result))
 
 

@@ -21,19 +21,23 @@ def fill_in(
     sigma: Tensor,
     training: bool = False,
 ) -> tuple[Tensor, Tensor]:
-    """The network's estimate, and the part of what it misses in k-space that is not noise.
-
-    The network is not told σ, which seldom can be measured. With σ = 0 the correction restores
-    every measured sample; otherwise it is shrunk, as by James and Stein. E|noise|² = σ².
-    """
+    """The network's estimate, and its `correction`. The network is not told σ."""
     estimate = network.unroll(kspace, ops.zeros_like(sigma), operator, training=training)[-1]
+    return estimate, correction(operator, kspace, sigma, estimate)
+
+
+def correction(operator: Fourier, kspace: Tensor, sigma: Tensor, estimate: Tensor) -> Tensor:
+    """The part of what `estimate` misses in k-space that is not noise. E|noise|² = σ².
+
+    With σ = 0 it restores every measured sample; otherwise it is shrunk, as by James and Stein.
+    """
     sampled = operator.mask[..., None] * ops.ones_like(kspace)
     residual = sampled * kspace - operator.forward(estimate)
     axes = tuple(range(1, len(kspace.shape)))
     energy = ops.stop_gradient(ops.sum(ops.square(residual), axes, keepdims=True))
     variance = ops.reshape(ops.square(sigma), ops.shape(energy))
     noise = variance * ops.sum(sampled, axes, keepdims=True) / 2
-    return estimate, residual * ops.relu(1 - ops.divide_no_nan(noise, energy))
+    return residual * ops.relu(1 - ops.divide_no_nan(noise, energy))
 
 
 def estimate_sets(
@@ -49,24 +53,3 @@ def estimate_sets(
 def estimate_one(network: UnrolledNetwork, kspace: Tensor, mask: Tensor) -> Tensor:
     """The same for one coil on a grid, whose data step has a closed form."""
     return network.unroll(kspace, ops.zeros((1,)), Fourier(mask))[-1]
-
-
-def reconstruct_slice(
-    network: UnrolledNetwork, kspace: Tensor, mask: Tensor, sigma: Tensor, maps: Tensor = None
-) -> tuple[Tensor, Tensor]:
-    """One image, and its k-space where that is sampled. Complex values are two channels."""
-    kspace = kspace * ops.cast(mask, "float32")[..., None]
-    # Single precision cannot square the values of every scanner.
-    scale, gain = _peak(kspace), 1.0
-    if maps is not None:
-        gain = _peak(maps)
-        gain *= ops.sqrt(ops.max(ops.sum(ops.square(maps / gain), axis=(0, 3))))
-        maps = ops.divide_no_nan(maps, gain)[None]
-    operator = sampling(mask, maps)
-    estimate, correction = fill_in(network, operator, kspace[None] / scale, sigma[None] / scale)
-    image = operator.completed(estimate, correction)[0] * ops.divide_no_nan(scale, gain)
-    return image, (operator.forward(estimate) + correction)[0] * scale
-
-
-def _peak(values: Tensor) -> Tensor:
-    return ops.maximum(ops.max(ops.abs(values)), 1e-30)

@@ -9,7 +9,7 @@ import numpy.typing as npt
 from tfunroll.errors import InputError
 from tfunroll.io.mri.scan import MAX_COILS, MAX_SIDE, MAX_SLICE_SAMPLES
 from tfunroll.restore.samplings import Cartesian, Nufft, Sampling, Sides
-from tfunroll.restore.slices import LARGEST, Slice, as_coils, resized
+from tfunroll.restore.slices import LARGEST, Slice, as_coils
 from tfunroll.simulate.masks import centre
 from tfunroll.types import Array
 
@@ -49,7 +49,10 @@ def on_grid(kspace: npt.ArrayLike, mask: npt.ArrayLike | None, shape: object) ->
 def off_grid(
     kspace: npt.ArrayLike, trajectory: npt.ArrayLike, shape: object, density: npt.ArrayLike | None
 ) -> Acquisition:
-    positions, samples = numbers(trajectory, "the trajectory", "iuf"), numbers(kspace, "the k-space")
+    positions, samples = (
+        numbers(trajectory, "the trajectory", "iuf"),
+        numbers(kspace, "the k-space"),
+    )
     layout = positions.shape[:-1]
     if not layout or positions.shape[-1] != 2:
         raise InputError(f"the trajectory must be (..., 2), row then column, not {positions.shape}")
@@ -64,12 +67,7 @@ def off_grid(
     # Gradient delays move a spoke's end a little past the edge.
     if not 0.05 < (reach := np.abs(positions).max()) < 0.55:
         raise InputError(f"the trajectory reaches {reach:.3g}; it must be in cycles a pixel, ±0.5")
-    count, length = samples.shape[1], max(layout)
-    if count < FEWEST_READOUTS * length:
-        readouts = np.arange(count) // min(max(count // 64, 1), 256)
-    else:
-        readouts = np.arange(count // length).reshape(np.delete(layout, np.argmax(layout)))
-        readouts = np.broadcast_to(np.expand_dims(readouts, int(np.argmax(layout))), layout).ravel()
+    readouts = _readouts(positions)
     positions = positions.reshape(-1, 2).astype(float)
     # Zeros are missing samples here too, and what lies past the edge would alias.
     used = (samples.any(axis=0) | ~samples.any()) & (np.abs(positions) <= 0.5).all(axis=1)
@@ -92,6 +90,21 @@ def numbers(values: npt.ArrayLike, name: str, kinds: str = "iufc") -> Array:
     return array
 
 
+def _readouts(positions: Array) -> Array:
+    """A label for each sample. Readouts run along the axis on which the steps are shortest."""
+    layout = positions.shape[:-1]
+    steps = [
+        np.abs(np.diff(positions, axis=axis)).max() if side > 1 else np.inf
+        for axis, side in enumerate(layout)
+    ]
+    along, count = int(np.argmin(steps)), math.prod(layout)
+    length = layout[along]
+    if count < FEWEST_READOUTS * length:
+        length = min(max(count // 64, 1), 256)
+    in_time = np.arange(count).reshape(np.moveaxis(positions[..., 0], along, -1).shape)
+    return np.moveaxis(in_time // length, -1, along).ravel()
+
+
 def _checked_density(density: npt.ArrayLike, layout: tuple[int, ...]) -> Array:
     weights = numbers(density, "the density", "iuf")
     if weights.min() < 0:
@@ -104,11 +117,17 @@ def _checked_density(density: npt.ArrayLike, layout: tuple[int, ...]) -> Array:
 
 def _checked_shape(shape: object, coils: int) -> Sides:
     sides = np.asarray(shape)
-    if sides.shape != (2,) or sides.dtype.kind not in "iu" or not 0 < min(sides) <= max(sides) <= MAX_SIDE:
+    if (
+        sides.shape != (2,)
+        or sides.dtype.kind not in "iu"
+        or not 0 < min(sides) <= max(sides) <= MAX_SIDE
+    ):
         raise InputError(f"shape must be (rows, columns), each from 1 to {MAX_SIDE}, not {shape}")
     rows, columns = sides.tolist()
     if coils * rows * columns > MAX_SLICE_SAMPLES:
-        raise InputError(f"{coils} coils of {rows}x{columns} are beyond {MAX_SLICE_SAMPLES:,} samples")
+        raise InputError(
+            f"{coils} coils of {rows}x{columns} are beyond {MAX_SLICE_SAMPLES:,} samples"
+        )
     return rows, columns
 
 
@@ -135,7 +154,9 @@ def _peak_of(coils: Array, sampled: Array) -> Array:
     power = np.square(np.abs(coils) / np.abs(coils).max()).sum(axis=0)
     inner = np.s_[:, *(centre(side, side // 4) for side in power.shape)]
     # A spike is one sample; an echo has neighbours.
-    smooth = np.sqrt(power) * sum(np.roll(np.sqrt(power), by, at) for by in (-1, 1) for at in (0, 1))
+    smooth = np.sqrt(power) * sum(
+        np.roll(np.sqrt(power), by, at) for by in (-1, 1) for at in (0, 1)
+    )
     peak = np.array(np.unravel_index(smooth.argmax(), power.shape))
     for name, values, ratio in (("mask", sampled, 2), ("k-space", power, 5)):
         centred, cornered = np.array([values, np.fft.fftshift(values)])[inner].sum(axis=(1, 2))

@@ -1,110 +1,77 @@
-"""Hiding measured samples and predicting them: to choose a solver, and to estimate its error."""
-
-import math
-from dataclasses import dataclass
-from functools import cached_property
+"""Hiding measured samples and predicting them, which tells how well a solver fills k-space in."""
 
 import numpy as np
-import scipy.ndimage
 
-from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.restore.completion import Combination, Removal, completed
 from tfunroll.restore.encoding import Encoding
 from tfunroll.restore.mri_solvers import Solver
-from tfunroll.restore.samplings import Cartesian, Sampling
-from tfunroll.simulate.scanner import complex_noise
+from tfunroll.restore.samplings import Cartesian, Sampling, grid_radii
 from tfunroll.types import Array
 
 RINGS = 16
+"""Out to half a cycle a pixel. The corners are one more."""
 ONE_IN = 6
-SCREEN = 64
+FEWEST_READOUTS = 3
+SCREEN = 96
 """Solvers are first compared on this many frequencies a side, at a fraction of the cost."""
 
 
-def rings_of(radii: Array) -> Array:
-    return np.minimum(radii * (2 * RINGS), RINGS).astype(int)
-
-
-def grid_radii(shape: tuple[int, ...]) -> Array:
-    down, across = (np.fft.fftshift(np.fft.fftfreq(side)) for side in shape)
-    return np.hypot(down[:, None], across)
-
-
-@dataclass(frozen=True, eq=False)
 class Split:
     """Whole readouts are held out, evenly from the centre outwards."""
 
-    sampling: Sampling
+    def __init__(self, sampling: Sampling) -> None:
+        self.sampling = sampling
+        self.held = _held(sampling)
+        labels, self._readouts = np.unique(sampling.readouts[self.held], return_inverse=True)
+        self.suffices = len(labels) >= FEWEST_READOUTS
+        self.rings = _rings(sampling.radii[self.held])
 
-    @cached_property
-    def held(self) -> Array:
+    def predict(self, solver: Solver, encoding: Encoding, samples: Array) -> tuple[Array, Array]:
+        """The images from the other samples, and each held one's squared error over all coils."""
+        images = solver(encoding.subset(~self.held), samples[:, ~self.held])
+        return images, np.sum(np.abs(encoding.forward(images) - samples)[:, self.held] ** 2, axis=0)
+
+    def carried(self, misses: Array) -> Array:
+        """For each held readout, the squared error of the missing samples that it stands for."""
         sampling = self.sampling
-        labels, members = np.unique(sampling.readouts, return_inverse=True)
-        nearest = np.full(len(labels), np.inf)
-        np.minimum.at(nearest, members, sampling.radii)
-        # Nothing is missing in the fully sampled centre, and solvers take the phase from there.
-        full = -1.0
-        if isinstance(sampling, Cartesian):
-            full = np.min(grid_radii(sampling.shape)[~sampling.mask], initial=1)
-        order = np.argsort(nearest.round(3), kind="stable")
-        order = order[nearest[order] > full]
-        step = min(ONE_IN, max(len(order) // 2, 2))
-        return np.isin(members, order[step // 3 + 1 :: step]) & (len(order) > 2)
-
-    @cached_property
-    def rings(self) -> Array:
-        return rings_of(self.sampling.radii[self.held])
-
-    @cached_property
-    def weights(self) -> Array:
-        """For each held sample, how many of its ring's missing ones it stands for."""
-        sampling = self.sampling
-        area = np.bincount(rings_of(grid_radii(sampling.shape)).ravel(), minlength=RINGS + 1)
-        covered = np.bincount(rings_of(sampling.radii), sampling.weights, RINGS + 1)
-        return np.maximum(area - covered, 0)[self.rings] / np.bincount(self.rings)[self.rings]
-
-    @cached_property
-    def rest(self) -> Sampling:
-        return self.sampling.subset(~self.held)
-
-    def misses(self, solver: Solver, encoding: Encoding, samples: Array) -> Array:
-        """The squared error of each held sample's prediction, over all coils."""
-        images = solver(Encoding(self.rest, encoding.maps), samples[:, ~self.held])
-        return np.sum(np.abs(encoding.forward(images) - samples)[:, self.held] ** 2, axis=0)
+        area = np.bincount(_rings(grid_radii(sampling.shape)).ravel(), minlength=RINGS + 1)
+        covered = np.bincount(_rings(sampling.radii), sampling.weights, RINGS + 1)
+        # A trace for full rings, so that a trajectory that misses nothing is still judged.
+        missing = np.maximum(area - covered, 1e-3 * area)
+        weights = missing[self.rings] / np.bincount(self.rings)[self.rings]
+        return np.bincount(self._readouts, weights * misses)
 
 
-def ratio(model: Solver, other: Solver, encoding: Encoding, samples: Array) -> float:
+def is_outdone(model: Solver, other: Solver, encoding: Encoding, samples: Array) -> bool:
+    """Whether `model` predicts held-out samples no better than `other` does."""
+    rows, columns = encoding.sampling.shape
+    if rows * columns > 2 * SCREEN**2:
+        small, inside = encoding.centre((min(rows, SCREEN), min(columns, SCREEN)))
+        if _loses(model, other, small, samples[:, inside]) is False:
+            return False
+    return bool(_loses(model, other, encoding, samples))
+
+
+def _loses(model: Solver, other: Solver, encoding: Encoding, samples: Array) -> bool | None:
+    """None if there is too little to tell by."""
     split = Split(encoding.sampling)
-    if not split.weights.any():
-        return 0
-    ours, theirs = (split.weights @ split.misses(x, encoding, samples) for x in (model, other))
-    return ours / theirs
+    if not split.suffices:
+        return None
+    ours, theirs = (split.carried(split.predict(x, encoding, samples)[1]) for x in (model, other))
+    # One line near the centre can outweigh all the others by chance.
+    return bool(ours.sum() >= theirs.sum() and np.mean(ours >= theirs) >= 0.5)
 
 
-def bootstrap(solver, encoding, samples, coils, removal, kept, sigma, combine):
-    sampling, rng = encoding.sampling, np.random.default_rng(0)
-    split = Split(sampling)
-    misses = split.misses(solver, encoding, samples)
-    counts = np.bincount(split.rings)
-    seen = np.flatnonzero(counts)
-    powers = np.bincount(split.rings, misses)[seen] / counts[seen]
-    sigma = min(sigma, math.sqrt(powers[counts[seen] >= counts.max() / 4].min() / len(samples)))
-    radii = grid_radii(sampling.shape)
-    signal = np.maximum(powers - len(samples) * sigma**2, 0.02 * powers)
-    reached = (radii <= sampling.radii.max()) & ~combine.padding
-    spectrum = np.float32(np.sqrt(np.interp(radii * 2 * RINGS - 0.5, seen, signal)) * reached)
-    images = solver(encoding, samples)
-    detail = np.abs(to_images(to_kspace(images) * np.float32(np.minimum(radii / 0.25, 1) ** 2))) ** 2
-    envelope = scipy.ndimage.gaussian_filter(detail, (0, 2, 2)) ** ENV
-    envelope /= np.sqrt(np.mean(np.sum(envelope**2, axis=0)))
-    texture = AMP * envelope * to_images(spectrum * complex_noise(images.shape, rng))
-    staying = kept * sigma * sampling.noise_gain
-    truth = encoding.spread(images + texture)
-    truth += staying * to_images(reached * complex_noise(truth.shape, rng))
-    simulated = sampling.forward(truth)
-    simulated += math.sqrt(max(sigma**2 - staying**2, 0)) * complex_noise(samples.shape, rng)
-    errors = np.abs(combine(completed(solver, encoding, simulated, removal)[0]) - combine(truth)) ** 2
-    again = split.misses(solver, encoding, simulated)
-    return errors, split.weights @ misses, split.weights @ again, split, sigma
-ENV=.5
-AMP=1
+def _held(sampling: Sampling) -> Array:
+    labels, members = np.unique(sampling.readouts, return_inverse=True)
+    nearest = np.full(len(labels), np.inf)
+    np.minimum.at(nearest, members, sampling.radii)
+    order = np.argsort(nearest.round(3), kind="stable")
+    if isinstance(sampling, Cartesian):
+        # Nothing is missing in the fully sampled centre, and the network reads the phase there.
+        full = np.min(grid_radii(sampling.shape)[~sampling.mask], initial=1)
+        order = order[nearest[order] > full]
+    return np.isin(members, order[1 :: np.clip(len(order) // 4, 3, ONE_IN)])
+
+
+def _rings(radii: Array) -> Array:
+    return np.minimum(radii * (2 * RINGS), RINGS).astype(int)

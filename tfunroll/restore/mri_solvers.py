@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.errors import InputError
+from tfunroll.io.mri import to_kspace
 from tfunroll.models.filling import estimate_one, estimate_sets
 from tfunroll.models.folder import Network
 from tfunroll.models.served import Served
@@ -16,7 +17,6 @@ from tfunroll.restore.encoding import Encoding, least_squares
 from tfunroll.restore.samplings import Cartesian
 from tfunroll.restore.sensitivities import interpolated
 from tfunroll.restore.slices import as_channels, as_complex, resized
-from tfunroll.io.mri import to_kspace
 from tfunroll.types import Array, Tensor
 
 Solver = Callable[[Encoding, Array], Array]
@@ -39,7 +39,7 @@ def by_network(network: Network, encoding: Encoding, samples: Array) -> Array:
         inputs = {
             "gridded": as_channels(encoding.gridded(samples)),
             "response": sampling.response,
-            "sensitivities": as_channels(np.ones((1, 1, *sampling.shape)) if maps is None else maps),
+            "maps": as_channels(np.ones((1, 1, *sampling.shape)) if maps is None else maps),
         }
         if isinstance(network, Served):
             (images,) = network.run("client", "image", **inputs)
@@ -61,16 +61,20 @@ def compiled_sets(network: UnrolledNetwork) -> Callable[..., Tensor]:
     return tf.function(lambda *x: estimate_sets(network, *x), [IMAGES, GRID, MAPS], autograph=False)
 
 
-def with_centre(solver: Solver, outline: Array, encoding: Encoding, samples: Array) -> Array:
+def with_centre(solver: Solver, outline: Array | None, encoding: Encoding, samples: Array) -> Array:
     """`solver`, once SENSE at low resolution has filled the holes in the middle of k-space.
 
     Without a centre the first estimate is all fold-over, which a few iterations cannot undo.
     `outline` is the calibration scan's magnitude, and says where signal is to be expected.
     """
     sampling = encoding.sampling
-    if not isinstance(sampling, Cartesian) or resized(sampling.mask, CENTRE).all():
+    if (
+        outline is None
+        or not isinstance(sampling, Cartesian)
+        or resized(sampling.mask, CENTRE).all()
+    ):
         return solver(encoding, samples)
-    small, inside = encoding.centre(tuple(np.minimum(outline.shape, sampling.shape)))
+    small, inside = encoding.centre(np.minimum(outline.shape, sampling.shape).tolist())
     expected = np.sqrt(np.abs(interpolated(outline / outline.max(), small.sampling.shape)))
     images = expected * least_squares(
         lambda x: expected * small.normal(expected * x) + 1e-4 * x,
@@ -88,9 +92,9 @@ def classical(sigma: float, encoding: Encoding, samples: Array) -> Array:
     encoding, samples = encoding.compressed(samples)
     image = ahead = gridded = encoding.gridded(samples)
     peak = float(np.abs(gridded).max())
-    last = max(TUNE[0] * sigma, TUNE[1] * peak, 1e-30)
+    last = max(0.15 * sigma * encoding.sampling.noise_gain, 3e-4 * peak, 1e-30)
     # A threshold that falls from far above reaches the answer in a fraction of the iterations.
-    thresholds = np.geomspace(max(TUNE[2] * peak, last), last, CLASSICAL_ITERATIONS)
+    thresholds = np.geomspace(max(0.01 * peak, last), last, CLASSICAL_ITERATIONS)
     pace = 1.0
     for threshold in thresholds.tolist():
         step = (gridded - encoding.normal(ahead)) / encoding.sampling.gain
@@ -99,7 +103,6 @@ def classical(sigma: float, encoding: Encoding, samples: Array) -> Array:
         ahead = image + (before - 1) / pace * (image - previous)
     return image
 
-TUNE=[0.15,3e-4,0.01]
 
 def _shrunk(images: Array, threshold: float) -> Array:
     """With the details of the undecimated Haar transform soft-thresholded."""

@@ -51,7 +51,7 @@ class Sampling(ABC):
     def centre(self, sides: Sides) -> tuple["Sampling", Array]:
         """For a coarser grid over the same field of view, and which samples fall within it."""
 
-    @property
+    @functools.cached_property
     def radii(self) -> Array:
         return np.hypot(*self.positions.T)
 
@@ -103,6 +103,12 @@ class Cartesian(Sampling):
     def centre(self, sides: Sides) -> tuple["Cartesian", Array]:
         inside = resized(np.ones(sides, bool), self.shape)
         return Cartesian(resized(self.mask, sides)), inside[self.mask]
+
+
+def grid_radii(shape: tuple[int, ...]) -> Array:
+    """In cycles a pixel, over centred k-space."""
+    down, across = (np.fft.fftshift(np.fft.fftfreq(side)) for side in shape)
+    return np.hypot(down[:, None], across)
 
 
 def _lines(mask: Array) -> Array:

@@ -56,16 +56,18 @@ def espirit(
     if len(vectors) > 1:
         low, high = SECOND_SET
         presence = np.clip((values[..., -2] - low) / (high - low), 0, 1)
-        seen = np.abs(np.sum(vectors.conj() * blurred_images(centre, GRID), axis=1))
+        seen = np.abs(np.sum(vectors.conj() * blurred_images(centre), axis=1))
         if np.max(presence * seen[1]) > FAINTEST_FOLD * seen[0].max():
             return np.array([mixed(basis, maps) for maps in _two_sets(vectors, presence, first)])
     return mixed(basis, first)[None]
 
 
-def blurred_images(kspace: Array, sides: tuple[int, int]) -> Array:
-    """The coils' images from the calibration region alone, tapered against ringing."""
+def blurred_images(kspace: Array) -> Array:
+    """The coils' images on `GRID`, from the calibration region alone, tapered against ringing."""
     down, across = (np.sin(np.pi * (np.arange(side) + 1) / (side + 2)) for side in CALIBRATION)
-    return to_images(resized(resized(kspace, CALIBRATION) * np.float32(np.outer(down, across)), sides))
+    return to_images(
+        resized(resized(kspace, CALIBRATION) * np.float32(np.outer(down, across)), GRID)
+    )
 
 
 def mixed(matrix: Array, coils: Array) -> Array:
@@ -131,7 +133,10 @@ def _two_sets(vectors: Array, presence: Array, first: Array) -> tuple[Array, Arr
     reference = mixed(virtual_coils(vectors[1] * presence)[:, 0].conj(), vectors[1])
     second = regridded(_aligned(vectors[1], reference), sides)
     # Where the two eigenvalues meet, the vectors turn abruptly, but their span stays smooth.
-    span = (interpolated(np.einsum("sij,sbij->bij", row, vectors.conj()), sides) for row in vectors.swapaxes(0, 1))
+    span = (
+        interpolated(np.einsum("sij,sbij->bij", row, vectors.conj()), sides)
+        for row in vectors.swapaxes(0, 1)
+    )
     first, second = np.swapaxes([np.sum(row * [first, second], axis=1) for row in span], 0, 1)
     first = _normalised(first)
     second = _normalised(second - first * np.sum(first.conj() * second, axis=0))

@@ -4,8 +4,11 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
+import numpy.typing as npt
 
+from tfunroll.errors import InputError
 from tfunroll.noise.description import CorrelatedNoise, Noise, WhiteNoise
+from tfunroll.restore.acquisition import Acquisition, numbers
 from tfunroll.types import Array
 
 FEWEST_SAMPLES = 200
@@ -17,36 +20,47 @@ WEAKEST = 0.01
 @dataclass(frozen=True, eq=False)
 class Whitening:
     matrix: Array
-    """(coils, coils). It keeps the noise's total power."""
+    """(coils, coils). Afterwards each coil has the mean noise power of the scanner's."""
     inverse: Array
 
 
-def coil_noise(samples: Array, radii: Array, sigma: float | None, scan: Array | None) -> Noise:
-    """As far as `sigma` and a noise `scan` do not tell it, from the outermost samples."""
-    outwards = np.argsort(radii, kind="stable")
+def coil_noise(
+    scan: Acquisition, sigma: float | None, noise: npt.ArrayLike | None
+) -> tuple[Noise, Whitening]:
+    """As far as `sigma` and a scan of the `noise` do not tell it, from the outermost samples."""
+    outwards, coils = np.argsort(scan.sampling.radii, kind="stable"), len(scan.samples)
     eighth = max(len(outwards) // 8, 1)
-    inner, outer = samples[:, outwards[-3 * eighth :][:eighth]], samples[:, outwards[-eighth:]]
+    inner, outer = (scan.samples[:, outwards[-n * eighth :][:eighth]] for n in (3, 1))
     level, doubt = _level(outer), None
-    if scan is not None:
+    if noise is not None:
+        outer = _checked_scan(noise, coils)
         # A scan at another bandwidth can have more noise than the data has room for.
-        level = min(level, _level(scan))
-    elif outer.size < FEWEST_SAMPLES or abs(_level(inner) - level) > level * (
-        0.05 + 2.5 / math.sqrt(outer.size)
+        level = min(level, _level(outer))
+    elif outer.size < FEWEST_SAMPLES or not math.isclose(
+        _level(inner), level, rel_tol=0.05 + 2.5 / math.sqrt(outer.size)
     ):
         doubt = UPPER_BOUND
     if sigma is not None:
         level, doubt = sigma, None
-    if len(samples) == 1 or (scan is None and sigma is not None):
-        return WhiteNoise(level, doubt=doubt)
-    return CorrelatedNoise(level, _covariance(outer if scan is None else scan), doubt=doubt)
-
-
-def whitening_of(noise: Noise, coils: int) -> Whitening:
-    covariance = noise.covariance if isinstance(noise, CorrelatedNoise) else np.eye(coils)
+    covariance = np.eye(coils) if noise is None and sigma is not None else _covariance(outer)
     powers, basis = np.linalg.eigh(covariance)
     roots = np.sqrt(np.maximum(powers, WEAKEST))
     # The symmetric root leaves each coil as like itself as can be.
-    return Whitening(*(np.complex64(basis * x @ basis.conj().T) for x in (1 / roots, roots)))
+    matrix, inverse = (basis * x @ basis.conj().T for x in (1 / roots, roots))
+    whitening = Whitening(matrix.astype(np.complex64), inverse.astype(np.complex64))
+    if doubt or np.std(powers) < 0.3:
+        return WhiteNoise(level, doubt=doubt), whitening
+    return CorrelatedNoise(level, covariance), whitening
+
+
+def _checked_scan(noise: npt.ArrayLike, coils: int) -> Array:
+    scan, fewest = np.atleast_2d(numbers(noise, "the noise scan")), max(coils, 16)
+    if len(scan) != coils or scan.any(axis=0).sum() < fewest:
+        raise InputError(
+            f"the noise scan is {scan.shape}; it must be {coils} coils by at least {fewest} "
+            "samples that are not zero"
+        )
+    return scan[:, scan.any(axis=0)]
 
 
 def _level(samples: Array) -> float:

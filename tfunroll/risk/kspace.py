@@ -1,44 +1,66 @@
-"""What can be said of the error in MRI: only the error on the frequencies that were sampled."""
+"""The figures of an MR image's error: over the image, and on the sampled frequencies."""
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy.ndimage
 
 from tfunroll.models.tiles import Tiling
-from tfunroll.noise.description import WhiteNoise
+from tfunroll.noise.description import Noise, WhiteNoise
 from tfunroll.risk.measurement import (
     MeasurementError,
     assess_measurement,
     summarise_measurements,
 )
-from tfunroll.risk.report import Risk
+from tfunroll.risk.report import Z_95, Refusal, Risk, decibels
 from tfunroll.types import Array
 
 KEPT = "the noise itself, as measured samples are kept"
-SAMPLED_ONLY = "only the error on the sampled frequencies can be estimated"
-FEWEST_SAMPLES = 200
+HELD_OUT = "held-out samples"
+SPREAD, SPREAD_OF_ONE = 0.55, 1.3
+"""The estimate's standard deviation in dB: with many readouts held out, and more for only one."""
 
 
-def kspace_noise(kspace: Array, mask: Array) -> WhiteNoise:
-    """√E|noise|² in the outermost samples. It is too high unless their power has levelled off."""
-    down, across = (np.fft.fftshift(np.fft.fftfreq(side)) for side in mask.shape)
-    outwards = np.argsort(np.hypot(down[:, None], across)[mask], kind="stable")
-    power = np.abs(kspace[:, mask][:, outwards]).astype(float) ** 2
-    eighth = max(len(outwards) // 8, 1)
-    inner, outer = (
-        # Noise's power is exponentially distributed; the median passes over spikes.
-        math.sqrt(np.median(ring, axis=1).mean() / math.log(2))
-        for ring in (power[:, -3 * eighth :][:, :eighth], power[:, -eighth:])
+@dataclass(frozen=True, eq=False)
+class ImageError:
+    """From a scan, and from its rehearsal on a known truth."""
+
+    squared_error: Array
+    """Of each pixel in the rehearsal."""
+    measured: Array
+    """For each held-out readout, the squared error of the missing samples that it stands for."""
+    rehearsed: Array
+
+
+def with_image_error(risk: Risk, error: ImageError | Refusal, image: Array, unit: float) -> Risk:
+    """`risk` has the figures of the sampled frequencies, and `error` is in units of `unit`."""
+    if isinstance(error, Refusal):
+        return remarked(risk, error.reason)
+    if not (error.measured.any() and error.rehearsed.any() and error.squared_error.any()):
+        return remarked(risk, "the error is too small to measure")
+    local = scipy.ndimage.gaussian_filter(error.squared_error, 4)
+    local *= unit**2 * error.measured.sum() / error.rehearsed.sum()
+    psnr = decibels(float(np.abs(image).max()), local.mean())
+    # The error of lines rests mostly on the one or two that are nearest to the centre.
+    concentration = np.sum((error.measured / error.measured.sum()) ** 2)
+    margin = Z_95 * math.sqrt(SPREAD**2 + concentration * SPREAD_OF_ONE**2)
+    return replace(
+        risk,
+        rmse=math.sqrt(local.mean()),
+        psnr=psnr,
+        interval=(psnr - margin, psnr + margin),
+        error_map=np.sqrt(local).astype(np.float32),
+        method=HELD_OUT,
     )
-    count = eighth * len(kspace)
-    if count < FEWEST_SAMPLES or abs(inner - outer) > outer * (0.05 + 2.5 / math.sqrt(count)):
-        return WhiteNoise(outer, doubt="signal reaches the edge of k-space, so σ is an upper bound")
-    return WhiteNoise(outer)
 
 
-def risk_of_kept(noise: WhiteNoise, samples: int) -> Risk:
+def remarked(risk: Risk, remark: str) -> Risk:
+    return replace(risk, reason="; ".join(filter(None, [remark, risk.reason])))
+
+
+def risk_of_kept(noise: Noise, samples: int) -> Risk:
     outcome = MeasurementError(samples, 0.0, KEPT, samples * noise.sigma**2, samples, noise.sigma)
     return _summarised(replace(outcome, reason=noise.doubt))
 
@@ -55,4 +77,4 @@ def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: 
 
 
 def _summarised(error: MeasurementError) -> Risk:
-    return replace(summarise_measurements([error]), reason=error.reason or SAMPLED_ONLY)
+    return replace(summarise_measurements([error]), reason=error.reason)
