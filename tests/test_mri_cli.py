@@ -59,6 +59,7 @@ def test_it_gives_what_python_gives_and_says_what_it_assumed(run, model):
     assert f"read as: centred k-space, {LINES.mean():.1%} sampled" in printed
     expected = tfunroll.reconstruct_mri(np.load("in.npy"), model=model)
     np.testing.assert_array_equal(np.load("out.npy"), expected.image)
+    assert f"PSNR {expected.risk.psnr:.1f} dB (95%: {expected.risk.interval[0]:.1f} to" in printed
 
 
 def test_a_volumes_figures_pool_its_slices(run, model):
@@ -70,15 +71,19 @@ def test_a_volumes_figures_pool_its_slices(run, model):
     assert record["sigma"] == pytest.approx(first.sigma * np.sqrt(5), rel=1e-4)
     assert record["risk"]["dof"] == 2 * 50 * LINES.sum()
     assert not np.load("out.npy")[1].any()
+    risk, gain = record["risk"], 20 * np.log10(3 / np.sqrt(5))
+    assert risk["rmse"] == pytest.approx(first.risk.rmse * np.sqrt(5), rel=0.01)
+    expected = np.add([first.risk.psnr, *first.risk.interval], gain)
+    np.testing.assert_allclose([risk["psnr"], *risk["interval"]], expected, atol=0.1)
 
 
 def test_slices_come_back_in_order_and_a_bad_one_stops_the_file(run, model):
-    volume = np.arange(1, 41)[:, None, None] * KSPACE * LINES
+    volume = np.arange(1, 21)[:, None, None] * KSPACE * LINES
     np.save("volume.npy", volume)
-    run("volume.npy", "-o", "out.npy", "--slice-axis", 0)
+    run("volume.npy", "-o", "out.npy", "--slice-axis", 0, "--no-risk")
     first = tfunroll.reconstruct_mri(volume[0], model=model).image
     np.testing.assert_allclose(
-        np.load("out.npy") / np.arange(1, 41)[:, None, None] - first, 0, atol=1e-4
+        np.load("out.npy") / np.arange(1, 21)[:, None, None] - first, 0, atol=1e-4
     )
     volume[3, 9, 8] = np.nan
     np.save("volume.npy", volume)
@@ -140,7 +145,7 @@ def test_the_phase_does_not_jump_where_another_coil_takes_the_lead(run):
 
 
 def test_a_radial_scan_with_barts_trajectory(run, model):
-    points = spokes(24, 32)
+    points = np.float32(spokes(24, 32))
     signal = sampled_at(points, IMAGE[None, 9:41, 9:41])
     save_cfl(Path("k.cfl"), signal.T[None])
     save_cfl(Path("t.cfl"), np.pad(32 * points.T, [(0, 1), (0, 0), (0, 0)]))

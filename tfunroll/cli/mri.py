@@ -29,7 +29,7 @@ hint_options = options(
 
 
 @restoring_command(
-    "mri", "The noise's level in k-space, to remove it.  [default: measured samples are kept]"
+    "mri", "The noise's level in k-space, to remove all of it.  [default: estimated]"
 )
 @click.option("--format", "extension", type=FORMAT, help="For a folder.  [default: nii.gz]")
 @click.option("--mask", type=PATH, help="The samples to use.  [default: those that are not zero]")

@@ -73,7 +73,7 @@ def _about(record: dict[str, Any]) -> str:
     if assumptions := record.get("assumptions"):
         lines.append(f"read as: {', '.join(assumptions)}")
     if risk := record.get("risk"):
-        if risk["measurement_rmse"] is None:
+        if risk["measurement_rmse"] is None and risk["psnr"] is None:
             lines.append(f"no error estimate: {risk['reason']}")
         else:
             lines += filter(None, [_figures(risk), risk["reason"]])
@@ -92,5 +92,6 @@ def _figures(risk: dict[str, Any]) -> str:
         error = (
             f"PSNR {risk['psnr']:.1f} dB (95%: {low:.1f} to {high:.1f}), RMSE {risk['rmse']:.3g}"
         )
+    rss = "" if risk["rss"] is None else f", RSS {risk['rss']:.3g}"
     dof = "" if risk["dof"] is None else f", DOF {risk['dof']:,.0f}"
-    return f"{error}, RSS {risk['rss']:.3g}{dof}, by {risk['method']}"
+    return f"{error}{rss}{dof}, by {risk['method']}"

@@ -24,6 +24,7 @@ from tfunroll.io.mri import (
     with_calibration,
     write_images,
 )
+from tfunroll.io.mri.scan import counted
 from tfunroll.restore.sensitivities import virtual_coils
 from tfunroll.restore.slices import read_slice
 from tfunroll.runtime import THREADS
@@ -83,7 +84,7 @@ class Request:
             phase_reference=_phase_reference(scan) if needs_maps and len(scan) > 1 else None,
         )
         images = np.empty((len(scan), *(scan.crop or scan.shape[2:])), np.complex64)
-        rates = np.zeros(len(scan))
+        rates, is_classical = np.zeros(len(scan)), np.zeros(len(scan), bool)
 
         def fill(index: int) -> dict[str, Any]:
             inputs, rates[index] = _measured(scan, index, given_mask)
@@ -94,6 +95,7 @@ class Request:
                 inputs["calibration"] = reference if np.any(reference) else None
             result = reconstruct(**inputs)
             images[index] = scan.cropped(result.image)
+            is_classical[index] = result.solver == "classical"
             return record_of(result, self.risk)
 
         # The first goes alone, as it loads the model and whatever of the file is not streamed.
@@ -108,15 +110,15 @@ class Request:
         filled = np.flatnonzero(rates)
         rate = float(rates[filled].mean()) if filled.size else 1.0
         sampling = "fully sampled" if rate == 1 else f"{min(rate, 0.999):.1%} sampled"
+        notes = [f"{rate:.2f} samples a pixel" if scan.samples else sampling]
+        if classical := int(is_classical.sum()):
+            notes.append(f"{counted(classical, 'slice')} filled in by the classical solver")
         return {
             "shape": images.shape,
             "coils": scan.shape[1],
             "sampled": rate,
             "voxel_size": scan.voxel_size,
-            "assumptions": [
-                *scan.assumptions,
-                f"{rate:.2f} samples a pixel" if scan.samples else sampling,
-            ],
+            "assumptions": [*scan.assumptions, *notes],
         } | combined([records[index] for index in filled] or records)
 
     def _opened(self, source: Path) -> Scan:
