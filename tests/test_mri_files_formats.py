@@ -186,6 +186,9 @@ def test_real_files_open_as_what_they_are(data):
     } | {f"N2D_022{number}.dcm": ((1, 1, 384, 274), True) for number in (1, 2, 3)}
     assert not any("corner" in note for scan in scans.values() for note in scan.assumptions)
     assert scans["grappa2_1rep.h5"].kspace(0).any(axis=(0, 1)).sum() == 142
+    # Its noise scan is stored some 270 times weaker than the noise in its corners.
+    corners = scans["grappa2_1rep.h5"].kspace(0)[:, :16, :32:2]
+    assert scans["grappa2_1rep.h5"].noise.std() == pytest.approx(corners.std(), rel=0.1)
 
 
 def test_real_masks(data):

@@ -190,6 +190,15 @@ def test_the_noise_scan_is_brought_to_the_level_of_the_image(opened, rng):
     np.testing.assert_allclose(scan.noise, np.hstack(noise) / 2, rtol=1e-5)
 
 
+@pytest.mark.parametrize("sigma", [0, 1])
+def test_a_noise_scan_at_too_low_a_gain_is_raised_only_to_noise(opened, rng, sigma):
+    noise, own = rng.normal(size=(2, 3, 128, 32, 2)) @ [1, 1j]
+    signal = 1 / (1 + np.hypot(*np.ogrid[-64:64, -16:16])) ** 1.5
+    readouts = [readout(1e-5 * noise[..., 0], 0, "NOISE_MEASUREMENT"), *lines(signal + sigma * own)]
+    level = opened(readouts, encoding((128, 32))).noise.std() / 2**0.5
+    assert level == pytest.approx(sigma or 1e-5, rel=0.15)
+
+
 def partitions(kspace, mask, *flags, **options):
     return [
         readout(kspace[..., line, depth], line, *flags, kspace_encode_step_2=depth, **options)

@@ -1,5 +1,6 @@
 """ISMRMRD files, which list readouts in the order in which they were acquired."""
 
+import math
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -76,7 +77,19 @@ def _noise(scans: Readouts, imaging: Readouts, share: float) -> Array | None:
         )
     ]
     noise = finite(np.concatenate(parts, axis=1))
-    return noise if noise.any() else None
+    if not (level := _level(noise)):
+        return None
+    # Some files have it at another gain. If the readouts level off far above it, that is noise.
+    lines = [samples for samples, _ in imaging[:: math.ceil(len(imaging) / 64)].records()]
+    inner, outer = (
+        _level(np.hstack([np.array_split(line, 16, axis=1)[part] for line in lines])) * share**0.5
+        for part in (12, 15)
+    )
+    return noise * (outer / level) if outer > 3 * level and inner < 1.15 * outer else noise
+
+
+def _level(samples: Array) -> float:
+    return float(np.median(np.abs(samples))) if samples.size else 0.0
 
 
 def _placed(scan: Scan, frames: Frames, header: Header) -> Scan:

@@ -29,7 +29,7 @@ class Readouts:
     def __len__(self) -> int:
         return len(self.places)
 
-    def __getitem__(self, chosen: Array) -> Self:
+    def __getitem__(self, chosen: Array | slice) -> Self:
         return type(self)(self.path, self.dataset, self.places[chosen], self.heads[chosen])
 
     def joined(self, others: Self) -> Self:
