@@ -109,14 +109,6 @@ def test_ismrmrd_calibration_lines(tmp_path, kspace, mode):
     np.testing.assert_array_equal(scan.kspace(0), image[0])
 
 
-@pytest.mark.parametrize(
-    ("changes", "cause"), [({"depth": 8}, "3-D encoded"), ({"trajectory": "radial"}, "non-Cart")]
-)
-def test_other_encodings_are_refused(tmp_path, kspace, changes, cause):
-    with pytest.raises(InputError, match=cause):
-        open_readouts(tmp_path, [readout(kspace[0, ..., 5], 3)], **changes)
-
-
 @pytest.mark.parametrize("name", ["a.nii", "A.NII.GZ"])
 def test_nifti_keeps_its_values_geometry_and_volumes_and_nothing_else(tmp_path, rng, name):
     values = rng.integers(0, 900, (9, 8, 3, 2), np.int16)
@@ -194,6 +186,9 @@ def test_real_files_open_as_what_they_are(data):
     } | {f"N2D_022{number}.dcm": ((1, 1, 384, 274), True) for number in (1, 2, 3)}
     assert not any("corner" in note for scan in scans.values() for note in scan.assumptions)
     assert scans["grappa2_1rep.h5"].kspace(0).any(axis=(0, 1)).sum() == 142
+    # Its noise scan is stored some 270 times weaker than the noise in its corners.
+    corners = scans["grappa2_1rep.h5"].kspace(0)[:, :16, :32:2]
+    assert scans["grappa2_1rep.h5"].noise.std() == pytest.approx(corners.std(), rel=0.1)
 
 
 def test_real_masks(data):

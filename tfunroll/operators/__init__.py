@@ -14,6 +14,7 @@ from tfunroll.operators.fourier import Fourier
 from tfunroll.operators.identity import Identity
 from tfunroll.operators.masking import Masking
 from tfunroll.operators.sense import Sense
+from tfunroll.operators.toeplitz import Toeplitz
 
 __all__ = [
     "CircularBlur",
@@ -25,6 +26,7 @@ __all__ = [
     "OpenBlur",
     "Operator",
     "Sense",
+    "Toeplitz",
     "adjoint_error",
     "check_adjoint",
 ]
