@@ -14,6 +14,8 @@ from tfunroll.io.mri import open_scan
 from tfunroll.models.folder import cached_model
 from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.restore.held_out import Split
+from tfunroll.restore.samplings import Cartesian
 from tfunroll.restore.sensitivities import estimate_sensitivities
 from tfunroll.restore.slices import Slice, read_slice
 from tfunroll.simulate.masks import as_mask
@@ -252,6 +254,19 @@ def test_the_error_of_the_sampled_frequencies(image, mask, rng):
     assert true < 0.9 * 0.2
     quiet = tfunroll.reconstruct_mri(dft(image)).risk
     assert quiet.measurement_rmse is quiet.psnr is None and "upper bound" in quiet.reason
+
+
+@pytest.mark.parametrize("taken", [lines(2), np.arange(SIDES[1]) > 40])
+def test_held_out_samples_are_like_the_missing_ones(taken):
+    sampling = Cartesian(np.tile(taken, (SIDES[0], 1)))
+    (held,) = sampling.placed(Split(sampling).held[None]) != 0
+    assert (held == held[0]).all() and held.any()
+    columns = np.flatnonzero(held[0])
+    if taken[1]:
+        # A mirror image that stayed would give a real image's line away.
+        assert set(columns) - {0} <= set(110 - columns)
+    else:
+        assert list(columns) == list(range(41, 41 + len(columns)))
 
 
 def test_a_poor_model_gives_way_to_the_classical_solver_and_says_so(image, mask):

@@ -1,10 +1,12 @@
 """Hiding measured samples and predicting them, which tells how well a solver fills k-space in."""
 
 import numpy as np
+import scipy.spatial
 
 from tfunroll.restore.encoding import Encoding
 from tfunroll.restore.mri_solvers import Solver
 from tfunroll.restore.samplings import Cartesian, Sampling, grid_radii
+from tfunroll.restore.slices import boxes
 from tfunroll.types import Array
 
 RINGS = 16
@@ -22,7 +24,7 @@ class Split:
         self.sampling = sampling
         self.held = _held(sampling)
         labels, self._readouts = np.unique(sampling.readouts[self.held], return_inverse=True)
-        self.suffices = len(labels) >= FEWEST_READOUTS
+        self.suffices = len(labels) >= FEWEST_READOUTS and self.held.mean() < 0.6
         self.rings = _rings(sampling.radii[self.held])
 
     def predict(self, solver: Solver, encoding: Encoding, samples: Array) -> tuple[Array, Array]:
@@ -62,6 +64,8 @@ def _loses(model: Solver, other: Solver, encoding: Encoding, samples: Array) -> 
 
 
 def _held(sampling: Sampling) -> Array:
+    if isinstance(sampling, Cartesian) and (edge := _short_edge(sampling.mask)).any():
+        return edge[sampling.mask]
     labels, members = np.unique(sampling.readouts, return_inverse=True)
     nearest = np.full(len(labels), np.inf)
     np.minimum.at(nearest, members, sampling.radii)
@@ -70,7 +74,33 @@ def _held(sampling: Sampling) -> Array:
         # Nothing is missing in the fully sampled centre, and the network reads the phase there.
         full = np.min(grid_radii(sampling.shape)[~sampling.mask], initial=1)
         order = order[nearest[order] > full]
-    return np.isin(members, order[1 :: np.clip(len(order) // 4, 3, ONE_IN)])
+    step = int(np.clip(len(order) // 4, 3, ONE_IN))
+    held = np.isin(members, order[::step])
+    if isinstance(sampling, Cartesian) or not held.any():
+        return held
+    # A readout that repeats or mirrors a held one would give it away.
+    cells = sampling.positions * sampling.shape
+    tree = scipy.spatial.KDTree(np.concatenate([cells[held], -cells[held]]))
+    near = np.isfinite(tree.query(cells, distance_upper_bound=0.1)[0])
+    return (np.bincount(members, near) > 0.8 * np.bincount(members))[members]
+
+
+def _short_edge(mask: Array) -> Array:
+    """If most of what is missing is partial Fourier's doing, the samples next to that.
+
+    Like the missing ones, they have mirror images to be told by, and no neighbours.
+    """
+    edge = np.zeros_like(mask)
+    if mask.any():
+        box, mirrored = boxes(mask)
+        if np.sum(~mask[mirrored]) >= 2 * np.sum(~mask[box]):
+            for axis, (part, whole) in enumerate(zip(box, mirrored, strict=True)):
+                offsets = np.indices(mask.shape)[axis] - mask.shape[axis] // 2
+                ends = np.array([part.start, part.stop - 1]) - mask.shape[axis] // 2
+                short = ends[np.abs(ends).argmin()]
+                width = min(abs(short) // 3, (whole.stop - whole.start) - (part.stop - part.start))
+                edge |= np.abs(offsets - short) < width
+    return edge & mask
 
 
 def _rings(radii: Array) -> Array:

@@ -114,10 +114,8 @@ def reconstruct_mri(
     def assess() -> Risk:
         if kept == 1 and trajectory is None:
             risk = risk_of_kept(found, samples.size)
-        elif found.doubt or not found.sigma:
-            risk = Risk(reason=found.doubt)
         else:
-            risk = risk_of_denoised(unit * as_channels(samples), predict, found.sigma)
+            risk = risk_of_denoised(unit * as_channels(samples), predict, found)
         if scan.is_complete:
             return remarked(risk, NOTHING_MISSING)
         error = image_error(completion, solvers[name], samples, kept)

@@ -36,6 +36,7 @@ def image_error(
     split = Split(sampling)
     if not split.suffices:
         return Refusal(TOO_FEW)
+    # The truth builds on these images, to which the held samples are as new as the missing ones.
     images, misses = split.predict(solver, encoding, samples)
     counts = np.bincount(split.rings)
     rings = np.flatnonzero(counts)
@@ -54,7 +55,8 @@ def image_error(
 
     rng = np.random.default_rng(0x5EED)
     staying = kept * sigma * sampling.noise_gain
-    truth = encoding.spread(images + _texture(images, spectrum, rng))
+    measured = images + encoding.gridded(samples - encoding.forward(images))
+    truth = encoding.spread(images + _texture(measured, spectrum, rng))
     truth += staying * to_images(reached * complex_noise(truth.shape, rng))
     rehearsed = sampling.forward(truth)
     rehearsed += math.sqrt(max(sigma**2 - staying**2, 0)) * complex_noise(samples.shape, rng)
@@ -73,10 +75,13 @@ def _is_one_sided(mask: Array, spectrum: Array) -> bool:
 
 
 def _texture(images: Array, spectrum: Array, rng: np.random.Generator) -> Array:
-    """Random detail of this power spectrum, lying where the images have detail of their own."""
+    """Random detail of this power spectrum, lying where the images' does, and as nearly real."""
+    phase = np.exp(1j * np.angle(scipy.ndimage.gaussian_filter(images, (0, 3, 3))))
     sharpening = np.minimum(grid_radii(spectrum.shape) / 0.25, 1) ** 2
-    detail = np.abs(to_images(to_kspace(images) * sharpening)) ** 2
-    local = scipy.ndimage.gaussian_filter(detail, (0, 2, 2))
+    detail = to_images(to_kspace(images) * sharpening) * phase.conj()
+    local = scipy.ndimage.gaussian_filter(np.abs(detail) ** 2, (0, 2, 2))
     envelope = np.sqrt(local / (np.mean(np.sum(local, axis=0)) or 1))
-    texture = envelope * to_images(np.sqrt(spectrum) * complex_noise(images.shape, rng))
-    return texture.astype(np.complex64)
+    imaginary = min(np.sum(detail.imag**2) / (local.sum() or 1), 0.5)
+    field = to_images(np.sqrt(2 * spectrum) * complex_noise(images.shape, rng))
+    field = math.sqrt(1 - imaginary) * field.real + 1j * math.sqrt(imaginary) * field.imag
+    return (envelope * phase * field).astype(np.complex64)

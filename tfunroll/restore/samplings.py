@@ -28,7 +28,7 @@ class Sampling(ABC):
     weights: Array
     """The area that each sample stands for, in cells of the grid. It is at most about 1."""
     readouts: Array
-    """A label for each sample. Those with the same label were acquired as one."""
+    """A label for each sample. Those with the same label are held out together."""
 
     @abstractmethod
     def forward(self, images: Array) -> Array:
@@ -112,15 +112,19 @@ def grid_radii(shape: tuple[int, ...]) -> Array:
 
 
 def _lines(mask: Array) -> Array:
-    """Labels for the grid: the column's or the row's if whole lines were acquired, else its own."""
+    """Labels for the grid: by column or row if whole lines were acquired, else by point.
+
+    Each shares its label with its mirror image, which tells the same of a nearly real image.
+    """
     rows, columns = mask.any(axis=1), mask.any(axis=0)
-    down, across = np.indices(mask.shape)
-    # Cut corners shorten lines; scattered points fill far less of their rows and columns.
+    down, across = np.indices(mask.shape) - np.array(mask.shape)[:, None, None] // 2
     gaps = [np.count_nonzero(np.diff(each)) for each in (rows, columns)]
-    breaks = np.diff(mask, axis=int(gaps[0] > gaps[1])).sum()
-    if max(gaps) == 0 or breaks > 3 * (rows if gaps[0] > gaps[1] else columns).sum():
-        return down * mask.shape[1] + across
-    return down if gaps[0] > gaps[1] else across
+    by_row = gaps[0] > gaps[1]
+    # Cut corners and a partial echo end a line twice at most; scattered points break it often.
+    breaks = np.diff(mask, axis=int(by_row)).sum()
+    if max(gaps) == 0 or breaks > 3 * (rows if by_row else columns).sum():
+        return np.abs(down * 2 * mask.shape[1] + across)
+    return np.abs(down if by_row else across)
 
 
 class Nufft(Sampling):

@@ -38,7 +38,7 @@ class Slice:
         mask = self.mask
         if not mask.any():
             return True
-        box, mirrored = _boxes(mask)
+        box, mirrored = boxes(mask)
         down, across = (
             np.linspace(-1, 1, whole.stop - whole.start)[part.start - whole.start :][
                 : part.stop - part.start
@@ -58,7 +58,7 @@ class Slice:
             return mask
         acquired = np.ones_like(mask)
         if mask.any():
-            box, mirrored = _boxes(mask)
+            box, mirrored = boxes(mask)
             acquired[mirrored], acquired[box] = False, True
         return acquired
 
@@ -75,7 +75,7 @@ class Slice:
         return type(self)(to_kspace(resized(to_images(self.kspace), sides)), self.is_image)
 
 
-def _boxes(mask: Array) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
+def boxes(mask: Array) -> tuple[tuple[slice, ...], tuple[slice, ...]]:
     """The box around the samples, and that around them and their mirror images."""
     box, mirrored = [], []
     for axis, side in enumerate(mask.shape):

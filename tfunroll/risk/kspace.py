@@ -18,8 +18,9 @@ from tfunroll.risk.report import Z_95, Refusal, Risk, decibels
 from tfunroll.types import Array
 
 KEPT = "the noise itself, as measured samples are kept"
+NO_MEASUREMENT = "no figure for the measured samples"
 HELD_OUT = "held-out samples"
-SPREAD, SPREAD_OF_ONE = 0.55, 1.3
+SPREAD, SPREAD_OF_ONE = 0.9, 1.3
 """The estimate's standard deviation in dB: with many readouts held out, and more for only one."""
 
 
@@ -65,8 +66,10 @@ def risk_of_kept(noise: Noise, samples: int) -> Risk:
     return _summarised(replace(outcome, reason=noise.doubt))
 
 
-def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: float) -> Risk:
+def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], noise: Noise) -> Risk:
     """SURE. `measured` is (coils, samples, 2), and `predict` gives the result's k-space there."""
+    if noise.doubt or not (sigma := noise.sigma):
+        return Risk(reason=f"{NO_MEASUREMENT}: {noise.doubt or 'σ is 0'}")
     unchecked = WhiteNoise(0, tolerance=math.inf)
     parts = assess_measurement(
         measured, predict(measured), predict, Tiling(), unchecked, sigma / math.sqrt(2)
@@ -77,4 +80,5 @@ def risk_of_denoised(measured: Array, predict: Callable[[Array], Array], sigma: 
 
 
 def _summarised(error: MeasurementError) -> Risk:
-    return replace(summarise_measurements([error]), reason=error.reason)
+    reason = error.reason and f"{NO_MEASUREMENT}: {error.reason}"
+    return replace(summarise_measurements([error]), reason=reason)
