@@ -15,7 +15,7 @@ from tfunroll import runtime
 from tfunroll.evaluation.denoising import noisy_copies
 from tfunroll.evaluation.metrics import psnr
 from tfunroll.evaluation.trials import PEAK
-from tfunroll.io.planes import list_sources, read_planes
+from tfunroll.io.sources import list_sources, read_planes
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.types import Array
 

@@ -14,7 +14,7 @@ from benchmarks.common import data_argument
 from benchmarks.mri_peers import IstaNetPlus
 from tfunroll.evaluation.mri import scored
 from tfunroll.io.mri import list_scans, open_scan, read_mask
-from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.restore.mri.slices import Slice, read_slice
 from tfunroll.types import Array
 
 

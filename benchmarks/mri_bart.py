@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.mri_cases import Case
-from tfunroll.restore.acquisition import off_grid
-from tfunroll.restore.slices import resized
+from tfunroll.restore.mri.acquisition import off_grid
+from tfunroll.restore.mri.slices import resized
 from tfunroll.types import Array
 
 ITERATIONS, DEFAULT_ITERATIONS = 100, 30

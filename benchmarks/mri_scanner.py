@@ -15,10 +15,10 @@ from benchmarks.mri_bart import DEFAULT_ITERATIONS, Bart
 from benchmarks.mri_cases import Case, cartesian, non_cartesian
 from tfunroll.evaluation.mri import scored
 from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.restore.acquisition import off_grid
-from tfunroll.restore.mri import MriResult
-from tfunroll.restore.samplings import grid_radii
-from tfunroll.restore.sensitivities import virtual_coils
+from tfunroll.restore.mri.acquisition import off_grid
+from tfunroll.restore.mri.reconstruction import MriResult
+from tfunroll.restore.mri.samplings import grid_radii
+from tfunroll.restore.mri.sensitivities import virtual_coils
 from tfunroll.types import Array
 
 METHODS = "Zero-filled", "BART", "tfunroll"

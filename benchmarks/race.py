@@ -11,8 +11,8 @@ from deepinv.models import DnCNN
 
 import tfunroll
 from benchmarks.common import SIGMA, data_argument, mean_psnr, model_psnr, planes
-from tfunroll.io.planes import to_grey
 from tfunroll.layers.precision import hidden_policy
+from tfunroll.planes import to_grey
 from tfunroll.types import Array
 
 BM3D = 28.57

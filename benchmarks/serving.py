@@ -14,7 +14,7 @@ import tfunroll
 from benchmarks.common import best, run_python
 from tfunroll.layers.precision import forced_precision
 from tfunroll.models.card import shipped_folders
-from tfunroll.restore.slices import as_complex
+from tfunroll.restore.mri.slices import as_complex
 from tfunroll.types import Array
 
 SIDE, BATCH = 256, 4

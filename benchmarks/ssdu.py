@@ -11,7 +11,7 @@ import tfunroll
 from benchmarks.common import data_argument
 from tfunroll.evaluation.mri import mri_trials
 from tfunroll.io.mri import list_scans, open_scan, to_images
-from tfunroll.restore.slices import Slice, read_slice, resized
+from tfunroll.restore.mri.slices import Slice, read_slice, resized
 from tfunroll.simulate.masks import as_mask
 
 SIDES = 128, 128

@@ -8,7 +8,7 @@ import click
 import tfunroll
 from benchmarks.common import data_argument, model_psnr, planes
 from tfunroll.evaluation.denoising import noisy_copies
-from tfunroll.io.planes import to_grey
+from tfunroll.planes import to_grey
 
 
 @click.command()

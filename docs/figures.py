@@ -11,7 +11,7 @@ import tfunroll
 from tfunroll.evaluation.figures import save_side_by_side
 from tfunroll.evaluation.mri import mri_trials
 from tfunroll.operators import Downsampling
-from tfunroll.restore.slices import Slice
+from tfunroll.restore.mri.slices import Slice
 from tfunroll.simulate.kernels import shake
 from tfunroll.types import Array
 

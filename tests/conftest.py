@@ -22,11 +22,15 @@ gc.freeze()
 gc.set_threshold(50_000)
 
 import keras  # noqa: E402
+import tensorflow as tf  # noqa: E402
 
 from tfunroll.models.folder import cached_model  # noqa: E402
 from tfunroll.models.presets import Architecture  # noqa: E402
 from tfunroll.models.unrolled import UnrolledNetwork  # noqa: E402
 
+# Most graphs here run a few times, and Grappler takes longer than that. The tests that start a
+# process of their own, and the C++ loader, keep it.
+tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")
 

@@ -13,10 +13,10 @@ import tfunroll
 from tfunroll.io.mri import to_kspace
 from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import contrast_of
-from tfunroll.restore.encoding import Encoding
-from tfunroll.restore.mri_solvers import by_network
-from tfunroll.restore.samplings import Cartesian, Nufft
-from tfunroll.restore.slices import as_channels
+from tfunroll.restore.mri.encoding import Encoding
+from tfunroll.restore.mri.samplings import Cartesian, Nufft
+from tfunroll.restore.mri.slices import as_channels
+from tfunroll.restore.mri.solvers import by_network
 from tfunroll.restore.speech import speech_identity
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.phantoms import phantom

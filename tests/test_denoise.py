@@ -8,7 +8,7 @@ from skimage.restoration import denoise_nl_means
 
 import tfunroll
 from tfunroll.evaluation.denoising import noisy_copies
-from tfunroll.io.planes import list_sources, read_planes
+from tfunroll.io.sources import list_sources, read_planes
 from tfunroll.models.card import Card
 from tfunroll.noise.clipping import undo_clipping
 from tfunroll.noise.removal import local_denoiser

@@ -12,7 +12,7 @@ from tfunroll import InputError
 from tfunroll.io import read_image, read_pages, write_image
 from tfunroll.io.kernels import read_kernel
 from tfunroll.io.mri import open_scan, read_mask
-from tfunroll.io.planes import read_planes
+from tfunroll.io.sources import read_planes
 
 GREY, RGB = {"photometric": "minisblack"}, {"photometric": "rgb"}
 

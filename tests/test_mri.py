@@ -12,14 +12,14 @@ import tfunroll
 from tfunroll.evaluation.mri import mri_trials
 from tfunroll.io.mri import open_scan
 from tfunroll.models.folder import cached_model
-from tfunroll.models.presets import ARCHITECTURES
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.held_out import Split
-from tfunroll.restore.samplings import Cartesian
-from tfunroll.restore.sensitivities import estimate_sensitivities
-from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.restore.mri.held_out import Split
+from tfunroll.restore.mri.samplings import Cartesian
+from tfunroll.restore.mri.sensitivities import estimate_sensitivities
+from tfunroll.restore.mri.slices import Slice, read_slice
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.scanner import complex_noise, random_coils
+from tfunroll.task import task_named
 
 SIDES = 95, 110
 AXES = -2, -1
@@ -270,7 +270,9 @@ def test_held_out_samples_are_like_the_missing_ones(taken):
 
 
 def test_a_poor_model_gives_way_to_the_classical_solver_and_says_so(image, mask):
-    untrained = UnrolledNetwork(replace(ARCHITECTURES["mri"]["fast"], width=4, iterations=1))
+    untrained = UnrolledNetwork(
+        replace(task_named("mri").architectures["fast"], width=4, iterations=1)
+    )
     kspace = mask * dft(image)
     result = tfunroll.reconstruct_mri(kspace, model=untrained)
     assert result.solver == "classical" and "classical" in result.risk.reason

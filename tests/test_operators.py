@@ -30,8 +30,8 @@ from tfunroll.operators import (
     adjoint_error,
     check_adjoint,
 )
-from tfunroll.restore.samplings import Nufft
-from tfunroll.restore.slices import as_channels, as_complex
+from tfunroll.restore.mri.samplings import Nufft
+from tfunroll.restore.mri.slices import as_channels, as_complex
 from tfunroll.simulate.scanner import complex_noise
 
 ODD = np.random.default_rng(0).dirichlet(np.ones(15)).reshape(5, 3)

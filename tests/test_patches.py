@@ -8,7 +8,7 @@ from pictures import as_jpeg
 from PIL import Image
 
 from tfunroll import InputError
-from tfunroll.io.planes import list_sources
+from tfunroll.io.sources import list_sources
 from tfunroll.training import corpus
 from tfunroll.training.images import patches
 from tfunroll.training.images.noisy import Paired, Sure

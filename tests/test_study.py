@@ -13,8 +13,8 @@ from click.testing import CliRunner
 from PIL import Image
 
 from tfunroll import InputError
-from tfunroll.io.planes import list_sources
 from tfunroll.io.recordings import speakers_of
+from tfunroll.io.sources import list_sources
 from tfunroll.operators import CircularBlur, Identity
 from tfunroll.training.loop import Diverged
 from train.study.__main__ import main

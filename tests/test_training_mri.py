@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 import tfunroll
 from tfunroll.io.mri import Hints, to_images, to_kspace
-from tfunroll.restore.slices import Slice
+from tfunroll.restore.mri.slices import Slice
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.simulate.scanner import random_coils

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from tfunroll.restore.deblurring import deblur
     from tfunroll.restore.denoising import denoise
     from tfunroll.restore.inpainting import inpaint
-    from tfunroll.restore.mri import reconstruct_mri
+    from tfunroll.restore.mri.reconstruction import reconstruct_mri
     from tfunroll.restore.reconstruction import reconstruct
     from tfunroll.restore.result import Result
     from tfunroll.restore.upscaling import upscale
@@ -45,7 +45,7 @@ _HOMES = {
     "load_model": "models.folder",
     "operators": "operators",
     "reconstruct": "restore.reconstruction",
-    "reconstruct_mri": "restore.mri",
+    "reconstruct_mri": "restore.mri.reconstruction",
     "risk": "risk",
     "upscale": "restore.upscaling",
 }

@@ -15,7 +15,7 @@ from tfunroll.cli.conventions import Command
 @click.option("--copies", type=click.IntRange(1), default=200, show_default=True, help="Of each.")
 def main(model: str, data: str, images: int, copies: int) -> None:
     """Calibrate MODEL's error estimate for unknown noise, and record that in its card."""
-    from tfunroll.io.planes import list_sources, read_planes, short_name
+    from tfunroll.io.sources import list_sources, read_planes, short_name
     from tfunroll.models.card import write_card
 
     sources = list_sources(data)[:images]

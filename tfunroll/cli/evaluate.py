@@ -91,7 +91,8 @@ def evaluate(
 def _planes(data: str, grey: bool) -> tuple[int, Iterator[Any]]:
     from tqdm import tqdm
 
-    from tfunroll.io.planes import list_sources, read_planes, to_255, to_grey
+    from tfunroll.io.sources import list_sources, read_planes
+    from tfunroll.planes import to_255, to_grey
 
     sources = list_sources(data)
     return len(sources), (
@@ -105,7 +106,7 @@ def _slices(data: str, hints: Any) -> tuple[int, Iterator[Any]]:
     from tqdm import tqdm
 
     from tfunroll.io.mri import open_scan, scans_at
-    from tfunroll.restore.slices import read_slice
+    from tfunroll.restore.mri.slices import read_slice
 
     scans = [open_scan(path, hints) for path in scans_at(data)]
     slices = [(scan, index) for scan in scans for index in range(len(scan))]
@@ -124,7 +125,7 @@ def _table(summary: dict[str, Any], task: str) -> str:
 
 
 def _protocol(task: str, options: dict[str, Any]) -> dict[str, Any]:
-    from tfunroll.io.planes import check_sigma
+    from tfunroll.planes import check_sigma
 
     if not (defaults := task_named(task).protocol):
         raise tfunroll.InputError("the model was trained for an operator that only its owner has")

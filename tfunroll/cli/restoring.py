@@ -47,8 +47,8 @@ def restoring_command(
 
 def chosen_model(task: str, model: str, server: str | None, sigma: float | None = None) -> Any:
     """The model to restore with. It and σ are checked once for all files, and early."""
-    from tfunroll.io.planes import check_sigma
     from tfunroll.models.card import find_folder, read_card
+    from tfunroll.planes import check_sigma
 
     check_sigma(sigma)
     if server:

@@ -25,8 +25,8 @@ from tfunroll.io.mri import (
     write_images,
 )
 from tfunroll.io.mri.scan import counted
-from tfunroll.restore.sensitivities import virtual_coils
-from tfunroll.restore.slices import read_slice
+from tfunroll.restore.mri.sensitivities import virtual_coils
+from tfunroll.restore.mri.slices import read_slice
 from tfunroll.runtime import THREADS
 from tfunroll.types import Array
 

@@ -12,7 +12,7 @@ from tfunroll.io.mri.scan import MAX_COILS, MAX_SIDE
 from tfunroll.models.filling import correction, sampling
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators.fourier import uncentred
-from tfunroll.restore.mri_solvers import GRID, IMAGES, MAPS, compiled_one, compiled_sets
+from tfunroll.restore.mri.solvers import GRID, IMAGES, MAPS, compiled_one, compiled_sets
 from tfunroll.types import Tensor
 
 MASK = tf.TensorSpec((None, None, None), name="mask")

@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfunroll.io.planes import LARGEST, MAX_CHANNELS
+from tfunroll.planes import LARGEST, MAX_CHANNELS
 from tfunroll.types import Tensor
 
 SCALAR = tf.TensorSpec(())

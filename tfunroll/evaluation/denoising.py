@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from tfunroll.evaluation.trials import PEAK, Trial
-from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.profile import white_profile
+from tfunroll.planes import to_255
 from tfunroll.restore.denoiser import denoiser_of
 from tfunroll.risk.plane import subject_of, sure
 from tfunroll.risk.report import decibels

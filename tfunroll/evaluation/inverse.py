@@ -6,9 +6,9 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.evaluation.trials import Trial
-from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import CircularBlur, Downsampling, OpenBlur, Operator
+from tfunroll.planes import to_255
 from tfunroll.restore.deblurring import Boundary, deblurring
 from tfunroll.restore.upscaling import Method, upscale
 from tfunroll.simulate.kernels import Kernel, as_kernel

@@ -8,8 +8,8 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.evaluation.trials import PEAK, Scores, Trial, average
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.mri import reconstruct_mri
-from tfunroll.restore.slices import Slice
+from tfunroll.restore.mri.reconstruction import reconstruct_mri
+from tfunroll.restore.mri.slices import Slice
 from tfunroll.simulate.masks import as_mask
 from tfunroll.simulate.scanner import complex_noise
 from tfunroll.types import Array

@@ -9,9 +9,9 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.blocks import BLOCK_FRAMES, frames_of, windows
-from tfunroll.io.planes import Source
 from tfunroll.io.recordings import mono_blocks
 from tfunroll.io.skipped import Skipped
+from tfunroll.io.sources import Source
 from tfunroll.types import Array
 
 

@@ -8,9 +8,6 @@ import numpy as np
 
 from tfunroll.errors import InputError
 
-MAX_PIXELS = 500_000_000
-"""The most samples (planes x height x width x channels) that one file may hold."""
-
 
 @dataclass(frozen=True)
 class Layout:

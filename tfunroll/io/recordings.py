@@ -9,7 +9,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.audio import LARGEST, READ, AudioFile
-from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.io.sources import Collection, Source, list_sources
 from tfunroll.types import Array
 
 

@@ -2,10 +2,10 @@
 
 import tensorflow as tf
 
-from tfunroll.io.planes import LARGEST
 from tfunroll.models.graphs import any_size
 from tfunroll.models.tiles import thinned
 from tfunroll.noise.pooling import local_mean
+from tfunroll.planes import LARGEST
 from tfunroll.types import Tensor
 
 

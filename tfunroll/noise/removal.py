@@ -7,13 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 import tensorflow as tf
 
-from tfunroll.io.planes import LARGEST
 from tfunroll.models.graphs import compiled_proxes, inlined, subgraph
 from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.clipping import lost_at_top, undo_clipping
 from tfunroll.noise.pooling import local_mean
 from tfunroll.noise.profile import Profile, unpacked
+from tfunroll.planes import LARGEST
 from tfunroll.types import Array, Tensor
 
 REACH = 64

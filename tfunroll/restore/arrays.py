@@ -3,7 +3,7 @@
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_stack, split_planes, varying_parts
+from tfunroll.planes import as_stack, split_planes, varying_parts
 from tfunroll.types import Array
 
 

@@ -5,11 +5,11 @@ from typing import Literal
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
+from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import inverter
 from tfunroll.restore.inverse import Inversion, Solver

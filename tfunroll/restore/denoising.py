@@ -8,11 +8,11 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_stack, check_array, check_sigma, fingerprint
 from tfunroll.models.folder import Model, Network, cached_model, model_for
 from tfunroll.noise.description import Noise
 from tfunroll.noise.estimation import Kind, check_kind, noise_of, sample
 from tfunroll.noise.removal import Denoiser
+from tfunroll.planes import as_stack, check_array, check_sigma, fingerprint
 from tfunroll.restore.denoiser import denoiser_of, with_strength
 from tfunroll.restore.page_noise import noises_by_page
 from tfunroll.restore.pages import Page

@@ -4,13 +4,13 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_stack, check_array, check_pixels, check_sigma, distinct_channels
 from tfunroll.models.folder import Model, cached_model
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import Tiling, thinned
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.description import WhiteNoise
 from tfunroll.operators import Masking
+from tfunroll.planes import as_stack, check_array, check_pixels, check_sigma, distinct_channels
 from tfunroll.restore.arrays import in_type, plane_views
 from tfunroll.restore.compiled import solver_of
 from tfunroll.restore.result import Result

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfunroll.io.planes import distinct_channels
 from tfunroll.models.tiles import Tiling
 from tfunroll.noise.description import WhiteNoise
 from tfunroll.noise.equivalent import equivalent_noise
+from tfunroll.planes import distinct_channels
 from tfunroll.restore.arrays import in_type
 from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.risk.measurement import MeasurementRisk, assess_measurement, summarise_measurements

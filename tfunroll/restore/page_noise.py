@@ -8,12 +8,12 @@ from typing import TypeVar
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import distinct_channels
 from tfunroll.models.tiles import thinned
 from tfunroll.noise.clipping import clipping_bounds
 from tfunroll.noise.description import Noise, WhiteNoise
 from tfunroll.noise.estimation import BLOCKS, UNRELATED, Kind, noise_of, sample
 from tfunroll.noise.profile import white_profile
+from tfunroll.planes import distinct_channels
 from tfunroll.restore.pages import Page
 
 T = TypeVar("T")

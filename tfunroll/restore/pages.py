@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import LARGEST, channel_groups, varying_parts
 from tfunroll.models.tiles import Tiling
 from tfunroll.noise import defects, missing
 from tfunroll.noise.description import Noise
 from tfunroll.noise.stripes import Stripes, find_stripes
+from tfunroll.planes import LARGEST, channel_groups, varying_parts
 from tfunroll.types import Array
 
 

@@ -7,7 +7,6 @@ import numpy as np
 from keras import ops
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import check_pixels, check_sigma
 from tfunroll.models.folder import Model, cached_model
 from tfunroll.models.served import Served
 from tfunroll.models.tiles import Tiling
@@ -18,11 +17,12 @@ from tfunroll.operators import Downsampling, Identity, Operator, check_adjoint
 from tfunroll.operators.adapters import InParts, Normalised
 from tfunroll.operators.base import LinearMap, as_operator
 from tfunroll.operators.blur import Blur
+from tfunroll.planes import check_pixels, check_sigma
 from tfunroll.restore.compiled import invert
 from tfunroll.restore.denoising import denoise
 from tfunroll.restore.inverse import Inversion, Solver
+from tfunroll.restore.mri.slices import as_channels
 from tfunroll.restore.result import Result
-from tfunroll.restore.slices import as_channels
 from tfunroll.risk.report import Risk
 from tfunroll.runtime import check_not_forked
 from tfunroll.types import Array, Tensor

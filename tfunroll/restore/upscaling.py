@@ -7,9 +7,9 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.io import MAX_PIXELS
 from tfunroll.io.enlarging import check_downsampling
-from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.tiles import TILE, Tiling
+from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import inverter, shrinking
 from tfunroll.restore.inverse import Inversion, Solver

@@ -7,12 +7,12 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_stack, check_pixels, check_sigma
 from tfunroll.models.folder import cached_model
 from tfunroll.models.tiles import Tiling
 from tfunroll.noise.estimation import estimate_noise
 from tfunroll.noise.profile import white_profile
 from tfunroll.noise.removal import local_denoiser
+from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
 from tfunroll.risk.plane import SURE, Subject, assess, squared_distance, subject_of
 from tfunroll.risk.probes import pull_back

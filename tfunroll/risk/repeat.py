@@ -11,8 +11,8 @@ import scipy.ndimage
 from skimage.measure import block_reduce
 from skimage.registration import phase_cross_correlation
 
-from tfunroll.io.planes import centre_crop
 from tfunroll.models.tiles import Tiling
+from tfunroll.planes import centre_crop
 from tfunroll.risk.report import Estimate, Refusal
 from tfunroll.risk.sensitivity import smooth
 from tfunroll.types import Array

@@ -7,7 +7,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import LARGEST
+from tfunroll.planes import LARGEST
 from tfunroll.types import Array, Tensor
 
 Z_95 = 1.96

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 from PIL import Image
 
-from tfunroll.io.planes import to_grey
+from tfunroll.planes import to_grey
 from tfunroll.simulate import scenes, sensors
 from tfunroll.simulate.noise import log_uniform
 from tfunroll.types import Array

@@ -8,9 +8,9 @@ import numpy as np
 
 import tfunroll
 from tfunroll.evaluation.trials import Trial
-from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Masking
+from tfunroll.planes import to_255
 from tfunroll.simulate.holes import random_mask
 from tfunroll.simulate.noise import add_noise
 from tfunroll.task import Task

@@ -9,9 +9,9 @@ import scipy.optimize
 from tqdm import tqdm
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import to_255
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.removal import local_denoiser
+from tfunroll.planes import to_255
 from tfunroll.restore.page_noise import measure_noise
 from tfunroll.restore.pages import Page
 from tfunroll.risk.identity import IDENTITY_STEP, Calibration, features_of, posterior_variance

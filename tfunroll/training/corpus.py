@@ -7,8 +7,9 @@ from itertools import islice
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import Source, centre_crop, read_planes
 from tfunroll.io.skipped import Skipped
+from tfunroll.io.sources import Source, read_planes
+from tfunroll.planes import centre_crop
 from tfunroll.training.files import Cache, held_out_count, size_of
 from tfunroll.training.pairs import Pair
 from tfunroll.types import Array

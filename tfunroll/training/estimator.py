@@ -13,7 +13,7 @@ import tensorflow as tf
 from keras import ops
 from tqdm import trange
 
-from tfunroll.io.planes import list_sources, read_planes, short_name, to_255
+from tfunroll.io.sources import list_sources, read_planes, short_name
 from tfunroll.layers.levels import BAND_SHARES, BANDS
 from tfunroll.models.card import Card, read_card
 from tfunroll.models.folder import save_model
@@ -22,6 +22,7 @@ from tfunroll.noise.defects import spikes
 from tfunroll.noise.estimation import load_estimator
 from tfunroll.noise.estimator import TASK, TRAINING_BLOCKS, NoiseEstimator, Reading
 from tfunroll.noise.survey import Survey, brightness_of, cut_blocks, knot_weights, ramps, survey
+from tfunroll.planes import to_255
 from tfunroll.simulate.pictures import Simulated, random_picture
 from tfunroll.training.record import processors
 from tfunroll.training.run_folder import check_unfinished

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.io.sources import Collection, Source, list_sources
 
 
 class Pair(NamedTuple):

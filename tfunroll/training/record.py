@@ -7,7 +7,7 @@ from typing import Any
 import joblib
 import keras
 
-from tfunroll.io.planes import short_name
+from tfunroll.io.sources import short_name
 from tfunroll.models.card import Card
 from tfunroll.training.experiment import Experiment
 from tfunroll.training.recipe import Progress

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import keras
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import Collection
+from tfunroll.io.sources import Collection
 from tfunroll.models.folder import save_model
 from tfunroll.runtime import check_not_forked
 from tfunroll.task import task_named

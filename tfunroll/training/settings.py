@@ -10,7 +10,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any, ClassVar, TypeVar
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import Collection, short_name
+from tfunroll.io.sources import Collection, short_name
 from tfunroll.models.card import Card
 from tfunroll.task import task_named
 from tfunroll.training.experiment import Experiment

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import tensorflow as tf
 
-from tfunroll.io.planes import centre_crop, list_sources
+from tfunroll.io.sources import list_sources
 from tfunroll.operators import Identity
+from tfunroll.planes import centre_crop
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.images import examples
 from tfunroll.training.images.experiment import ImageExperiment

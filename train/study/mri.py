@@ -10,7 +10,7 @@ from tfunroll.errors import InputError
 from tfunroll.evaluation.trials import PEAK
 from tfunroll.io.mri import Hints
 from tfunroll.operators import Fourier
-from tfunroll.restore.slices import as_channels
+from tfunroll.restore.mri.slices import as_channels
 from tfunroll.training.mri.experiment import MriExperiment
 from tfunroll.training.mri.settings import MriSettings, phantoms
 from tfunroll.training.mri.simulated import as_image

@@ -9,8 +9,8 @@ from typing import Self
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import Collection, Source
 from tfunroll.io.recordings import train_and_test
+from tfunroll.io.sources import Collection, Source
 from train.study.plan import Plan
 
 TEST_GROUPS = 68

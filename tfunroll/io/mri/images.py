@@ -10,7 +10,7 @@ from tfunroll.errors import InputError
 from tfunroll.io.mri.extra import library
 from tfunroll.io.mri.scan import Scan, counted, voxel_size_of
 from tfunroll.io.picture import Picture
-from tfunroll.io.planes import to_grey
+from tfunroll.planes import to_grey
 
 _MILLIMETRES = {"meter": 1000, "micron": 0.001}
 

@@ -1,6 +1,6 @@
 """The photographs inside scikit-image's wheel, for training with no data of one's own."""
 
-from tfunroll.io.planes import Source
+from tfunroll.io.sources import Source
 
 NAME = "scikit-image's example photographs"
 TERMS = "CC0, public domain, or no known copyright restrictions"

@@ -9,7 +9,6 @@ from keras import ops
 from skimage.measure import block_reduce
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import as_float, fingerprint, varying_parts
 from tfunroll.models.folder import cached_model
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.bands import rgb
@@ -18,6 +17,7 @@ from tfunroll.noise.estimation import estimate_noise
 from tfunroll.noise.profile import Profile, coloured, variance_of, white_profile
 from tfunroll.noise.refinement import refined
 from tfunroll.noise.removal import local_denoiser
+from tfunroll.planes import as_float, fingerprint, varying_parts
 from tfunroll.risk.identity import REFERENCE_MODEL
 from tfunroll.risk.probes import random_signs
 from tfunroll.risk.report import with_rounding

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import centre_crop
+from tfunroll.planes import centre_crop
 from tfunroll.simulate.scenes import resized
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.files import size_of

@@ -10,8 +10,9 @@ import tensorflow as tf
 
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
 from tfunroll.evaluation.trials import Scores, Trial, average
-from tfunroll.io.planes import centre_crop, short_name
+from tfunroll.io.sources import short_name
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.planes import centre_crop
 from tfunroll.task import task_named
 from tfunroll.training.experiment import PICTURE_FILE
 from tfunroll.training.images.monitor import Monitor

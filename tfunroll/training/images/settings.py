@@ -8,7 +8,7 @@ from typing import Literal
 
 from tfunroll.errors import InputError
 from tfunroll.io.enlarging import FACTORS, METHODS
-from tfunroll.io.planes import Collection, Source, list_sources
+from tfunroll.io.sources import Collection, Source, list_sources
 from tfunroll.models.card import Card
 from tfunroll.models.presets import FAINTEST_NOISE, Architecture
 from tfunroll.operators.base import LinearMap

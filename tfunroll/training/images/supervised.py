@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 import numpy as np
 from keras import ops
 
-from tfunroll.io.planes import to_255, to_grey
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.planes import to_255, to_grey
 from tfunroll.simulate.noise import add_noise
 from tfunroll.training.images.objective import Objective
 from tfunroll.types import Array, Example, Tensor

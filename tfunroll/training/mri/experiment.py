@@ -11,13 +11,13 @@ import numpy as np
 from keras import ops
 
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
-from tfunroll.io.planes import short_name
+from tfunroll.io.sources import short_name
 from tfunroll.models.card import Card
 from tfunroll.models.filling import fill_in, sampling
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.operators import Fourier
 from tfunroll.operators.complex import Complex
-from tfunroll.restore.slices import Slice, as_channels
+from tfunroll.restore.mri.slices import Slice, as_channels
 from tfunroll.task import task_named
 from tfunroll.training.experiment import PICTURE_FILE, Experiment, digest
 from tfunroll.training.mri.simulated import SimulatedScans

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.scan import MAX_COILS, Hints
-from tfunroll.io.planes import Source
+from tfunroll.io.sources import Source
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.task import task_named
 from tfunroll.training.mri.experiment import MriExperiment

@@ -9,7 +9,7 @@ import scipy.ndimage
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.restore.slices import Slice, resized
+from tfunroll.restore.mri.slices import Slice, resized
 from tfunroll.simulate.masks import MASKS, Sides, as_mask, partial_fourier, regular_lines
 from tfunroll.simulate.scanner import complex_noise, random_coils, random_phase, smooth_field
 from tfunroll.types import Array

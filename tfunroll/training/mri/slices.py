@@ -11,9 +11,9 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import Hints, open_scan, scans_at
-from tfunroll.io.planes import Collection, Source, list_sources
 from tfunroll.io.skipped import Skipped
-from tfunroll.restore.slices import Slice, read_slice
+from tfunroll.io.sources import Collection, Source, list_sources
+from tfunroll.restore.mri.slices import Slice, read_slice
 from tfunroll.training.files import Cache, held_out_count
 from tfunroll.types import Array
 

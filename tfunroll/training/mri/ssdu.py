@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 import scipy.ndimage
 
-from tfunroll.restore.sensitivities import estimate_sensitivities, regridded
-from tfunroll.restore.slices import Slice, resized
+from tfunroll.restore.mri.sensitivities import estimate_sensitivities, regridded
+from tfunroll.restore.mri.slices import Slice, resized
 from tfunroll.training.mri.simulated import stacked
 from tfunroll.types import Array
 

@@ -10,8 +10,8 @@ from scipy import fft
 
 from tfunroll.errors import InputError
 from tfunroll.io.frames import Frames, read_frames
-from tfunroll.io.planes import Collection, Source
 from tfunroll.io.recordings import list_recordings, speakers_of, train_and_test
+from tfunroll.io.sources import Collection, Source
 from tfunroll.models.speech_presets import SpeechArchitecture
 from tfunroll.simulate.voice import synthetic_voice
 from tfunroll.types import Array

@@ -11,7 +11,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.matrices import read_matrix
-from tfunroll.io.planes import Collection
+from tfunroll.io.sources import Collection
 from tfunroll.models.folder import load_model
 from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.speech_presets import DECODERS, SpeechArchitecture

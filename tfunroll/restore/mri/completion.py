@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.restore.calibration import CoilModel
-from tfunroll.restore.encoding import Encoding
-from tfunroll.restore.mri_solvers import Solver
-from tfunroll.restore.sensitivities import mixed
+from tfunroll.restore.mri.calibration import CoilModel
+from tfunroll.restore.mri.encoding import Encoding
+from tfunroll.restore.mri.sensitivities import mixed
+from tfunroll.restore.mri.solvers import Solver
 from tfunroll.types import Array
 
 TOLERATED = 0.015

@@ -6,18 +6,18 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.restore.acquisition import Acquisition, numbers
-from tfunroll.restore.nlinv import gridded_centre
-from tfunroll.restore.samplings import Cartesian
-from tfunroll.restore.sensitivities import (
+from tfunroll.restore.mri.acquisition import Acquisition, numbers
+from tfunroll.restore.mri.nlinv import gridded_centre
+from tfunroll.restore.mri.samplings import Cartesian
+from tfunroll.restore.mri.sensitivities import (
     CALIBRATION,
     blurred_images,
     espirit,
     mixed,
     virtual_coils,
 )
-from tfunroll.restore.slices import as_coils, resized
-from tfunroll.restore.whitening import Whitening
+from tfunroll.restore.mri.slices import as_coils, resized
+from tfunroll.restore.mri.whitening import Whitening
 from tfunroll.types import Array
 
 

@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import to_images
-from tfunroll.restore.slices import resized
+from tfunroll.restore.mri.slices import resized
 from tfunroll.types import Array
 
 CALIBRATION = 24, 24

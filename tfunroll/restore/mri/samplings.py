@@ -10,7 +10,7 @@ import scipy.fft
 
 from tfunroll.io.mri import to_images, to_kspace
 from tfunroll.io.mri.extra import library
-from tfunroll.restore.slices import resized
+from tfunroll.restore.mri.slices import resized
 from tfunroll.simulate.scanner import complex_noise
 from tfunroll.types import Array
 

@@ -8,7 +8,7 @@ import numpy.typing as npt
 
 from tfunroll.errors import InputError
 from tfunroll.noise.description import CorrelatedNoise, Noise, WhiteNoise
-from tfunroll.restore.acquisition import Acquisition, numbers
+from tfunroll.restore.mri.acquisition import Acquisition, numbers
 from tfunroll.types import Array
 
 FEWEST_SAMPLES = 200

@@ -7,19 +7,19 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.io.planes import check_sigma
 from tfunroll.models.folder import Model, model_for
-from tfunroll.restore.acquisition import off_grid, on_grid
-from tfunroll.restore.calibration import estimated_coils, given_coils
-from tfunroll.restore.completion import TOLERATED, Completion
-from tfunroll.restore.encoding import Encoding
-from tfunroll.restore.held_out import is_outdone
-from tfunroll.restore.mri_error import image_error
-from tfunroll.restore.mri_solvers import Solver, by_network, classical, with_centre
+from tfunroll.planes import check_sigma
+from tfunroll.restore.mri.acquisition import off_grid, on_grid
+from tfunroll.restore.mri.calibration import estimated_coils, given_coils
+from tfunroll.restore.mri.completion import TOLERATED, Completion
+from tfunroll.restore.mri.encoding import Encoding
+from tfunroll.restore.mri.error import image_error
+from tfunroll.restore.mri.held_out import is_outdone
+from tfunroll.restore.mri.sensitivities import mixed
+from tfunroll.restore.mri.slices import as_channels, as_complex
+from tfunroll.restore.mri.solvers import Solver, by_network, classical, with_centre
+from tfunroll.restore.mri.whitening import coil_noise
 from tfunroll.restore.result import Result
-from tfunroll.restore.sensitivities import mixed
-from tfunroll.restore.slices import as_channels, as_complex
-from tfunroll.restore.whitening import coil_noise
 from tfunroll.risk.kspace import remarked, risk_of_denoised, risk_of_kept, with_image_error
 from tfunroll.risk.report import Risk
 from tfunroll.types import Array

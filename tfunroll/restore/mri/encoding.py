@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from scipy.sparse.linalg import LinearOperator, cg
 
-from tfunroll.restore.samplings import Sampling, Sides
-from tfunroll.restore.sensitivities import MOST_COILS, interpolated, mixed, virtual_coils
+from tfunroll.restore.mri.samplings import Sampling, Sides
+from tfunroll.restore.mri.sensitivities import MOST_COILS, interpolated, mixed, virtual_coils
 from tfunroll.types import Array
 
 

@@ -12,10 +12,10 @@ import numpy as np
 import scipy.ndimage
 
 from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.restore.completion import Completion
-from tfunroll.restore.held_out import RINGS, Split
-from tfunroll.restore.mri_solvers import Solver
-from tfunroll.restore.samplings import Cartesian, grid_radii
+from tfunroll.restore.mri.completion import Completion
+from tfunroll.restore.mri.held_out import RINGS, Split
+from tfunroll.restore.mri.samplings import Cartesian, grid_radii
+from tfunroll.restore.mri.solvers import Solver
 from tfunroll.risk.kspace import ImageError
 from tfunroll.risk.report import Refusal
 from tfunroll.simulate.scanner import complex_noise

@@ -13,10 +13,10 @@ from tfunroll.models.filling import estimate_one, estimate_sets
 from tfunroll.models.folder import Network
 from tfunroll.models.served import Served
 from tfunroll.models.unrolled import UnrolledNetwork
-from tfunroll.restore.encoding import Encoding, least_squares
-from tfunroll.restore.samplings import Cartesian
-from tfunroll.restore.sensitivities import interpolated
-from tfunroll.restore.slices import as_channels, as_complex, resized
+from tfunroll.restore.mri.encoding import Encoding, least_squares
+from tfunroll.restore.mri.samplings import Cartesian
+from tfunroll.restore.mri.sensitivities import interpolated
+from tfunroll.restore.mri.slices import as_channels, as_complex, resized
 from tfunroll.types import Array, Tensor
 
 Solver = Callable[[Encoding, Array], Array]

@@ -1,24 +1,15 @@
-"""From arrays and files to planes: the grey or RGB images that a network restores."""
+"""From arrays to planes: the grey or RGB images that a network restores."""
 
 import hashlib
-import os
-from collections.abc import Sequence
 from numbers import Integral
-from pathlib import Path
 
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_pages
-from tfunroll.io.picture import MAX_PIXELS
-from tfunroll.io.reporting import one_line_errors
 from tfunroll.types import Array
 
-Source = Path | Array
-"""An image file, or an image in memory."""
-Collection = str | os.PathLike[str] | Sequence[str | os.PathLike[str] | Array]
-"""A folder, a file, or several files and arrays."""
-
+MAX_PIXELS = 500_000_000
+"""The most samples (planes x height x width x channels) that an array or a file may hold."""
 MAX_CHANNELS = 4
 LARGEST = 1e15
 """The limit on pixel values and σ, whose squares are summed in float32."""
@@ -86,37 +77,6 @@ def varying_parts(plane: Array) -> list[slice]:
     varying = [at for at in range(plane.shape[-1]) if np.any(plane[..., at] != plane[0, 0, at])]
     whole = len(varying) == plane.shape[-1]
     return [slice(None)] if whole else [slice(at, at + 1) for at in varying]
-
-
-def read_planes(source: Source) -> list[Array]:
-    if isinstance(source, Path):
-        pages = read_pages(source)
-        with one_line_errors(f"Cannot use {source}"):
-            for page in pages:
-                check_pixels(page.pixels)
-        return [plane for page in pages for plane in split_planes(page.pixels)]
-    check_pixels(source)
-    return split_planes(as_stack(source))
-
-
-def list_sources(
-    collection: Collection, suffixes: tuple[str, ...] = IMAGE_SUFFIXES, items: str = "images"
-) -> list[Source]:
-    if isinstance(collection, str | os.PathLike):
-        path = Path(collection)
-        if not path.exists():
-            raise InputError(f"{path}: no such file or folder")
-        return list(list_files(path, suffixes, items)) if path.is_dir() else [path]
-    if len(collection) == 0:
-        raise InputError(f"there are no {items}")
-    return [item if isinstance(item, np.ndarray) else Path(item) for item in collection]
-
-
-def short_name(collection: Collection, items: str = "images") -> str:
-    """A name without the path, for cards, which get shared."""
-    if isinstance(collection, str | os.PathLike):
-        return Path(collection).resolve().name
-    return f"{len(collection)} {items}"
 
 
 def to_grey(images: Array) -> Array:

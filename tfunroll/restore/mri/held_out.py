@@ -3,10 +3,10 @@
 import numpy as np
 import scipy.spatial
 
-from tfunroll.restore.encoding import Encoding
-from tfunroll.restore.mri_solvers import Solver
-from tfunroll.restore.samplings import Cartesian, Sampling, grid_radii
-from tfunroll.restore.slices import boxes
+from tfunroll.restore.mri.encoding import Encoding
+from tfunroll.restore.mri.samplings import Cartesian, Sampling, grid_radii
+from tfunroll.restore.mri.slices import boxes
+from tfunroll.restore.mri.solvers import Solver
 from tfunroll.types import Array
 
 RINGS = 16

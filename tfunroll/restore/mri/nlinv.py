@@ -8,8 +8,8 @@ import scipy.fft
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri import to_kspace
-from tfunroll.restore.encoding import least_squares
-from tfunroll.restore.samplings import Sampling
+from tfunroll.restore.mri.encoding import least_squares
+from tfunroll.restore.mri.samplings import Sampling
 from tfunroll.types import Array
 
 SIDES = 36, 36

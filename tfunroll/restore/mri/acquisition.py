@@ -8,8 +8,8 @@ import numpy.typing as npt
 
 from tfunroll.errors import InputError
 from tfunroll.io.mri.scan import MAX_COILS, MAX_SIDE, MAX_SLICE_SAMPLES
-from tfunroll.restore.samplings import Cartesian, Nufft, Sampling, Sides
-from tfunroll.restore.slices import LARGEST, Slice, as_coils
+from tfunroll.restore.mri.samplings import Cartesian, Nufft, Sampling, Sides
+from tfunroll.restore.mri.slices import LARGEST, Slice, as_coils
 from tfunroll.simulate.masks import centre
 from tfunroll.types import Array
 

@@ -1,0 +1,1 @@
+"""From the k-space of one slice to its image and error."""
