@@ -28,8 +28,8 @@ from tfunroll.models.folder import cached_model  # noqa: E402
 from tfunroll.models.presets import Architecture  # noqa: E402
 from tfunroll.models.unrolled import UnrolledNetwork  # noqa: E402
 
-# Most graphs here run a few times, and Grappler takes longer than that. The tests that start a
-# process of their own, and the C++ loader, keep it.
+# Most graphs here run a few times, and Grappler takes longer than that. The C++ loader, and the
+# commands that run in a process of their own, keep it.
 tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=15, database=None)
 settings.load_profile("seeded")

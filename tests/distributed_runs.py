@@ -45,6 +45,7 @@ if __name__ == "__main__":
 
     tensorflow_run.export = lambda *_: None
 
+    tf.config.optimizer.set_experimental_options({"disable_meta_optimizer": True})
     strategy = None
     if "--two-devices" in sys.argv:
         (cpu,) = tf.config.list_physical_devices("CPU")

@@ -61,9 +61,11 @@ def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
 
 
 KILLABLE = """
-import sys, tfunroll.operators, tfunroll.training.loop, tfunroll.training.run
+import sys, tfunroll.operators, tfunroll.training.tensorflow_run
 tfunroll.training.tensorflow_run.export = lambda *_: None
 tfunroll.training.loop.CHECKPOINT_SECONDS = 0
+import tensorflow as tf
+tf.config.optimizer.set_experimental_options({{"disable_meta_optimizer": True}})
 sys.path.insert(0, {tests!r})
 from distributed_runs import RUNS
 tfunroll.fit(**RUNS["batch normalisation"], steps=12, out={out!r})

@@ -19,6 +19,9 @@ from train.mri import main
 SMALL = {"task": "mri", "width": 8, "iterations": 2, "verbose": False}
 
 
+pytestmark = pytest.mark.usefixtures("without_exports")
+
+
 @pytest.fixture(scope="module")
 def images():
     rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from tfunroll.errors import InputError
+from tfunroll.planes import MAX_PIXELS
 
 
 @dataclass(frozen=True)
