@@ -13,7 +13,7 @@ from PIL import Image
 from skimage.metrics import peak_signal_noise_ratio, structural_similarity
 
 import tfunroll
-from tfunroll.cli import main, working
+from tfunroll.cli import batch, main
 from tfunroll.io import read_pages
 from tfunroll.io.mri import to_images, to_kspace
 from tfunroll.simulate.masks import as_mask
@@ -258,9 +258,9 @@ def test_a_folder_is_read_and_written_while_it_is_restored(tmp_path, monkeypatch
 
         return wrapper
 
-    monkeypatch.setattr(working, "read_pages", meeting(working.read_pages, "c"))
-    monkeypatch.setattr(working, "write_image", meeting(working.write_image, "a"))
+    monkeypatch.setattr(batch, "read_pages", meeting(batch.read_pages, "c"))
+    monkeypatch.setattr(batch, "write_image", meeting(batch.write_image, "a"))
     restore = meeting(lambda _, picture: (picture, {}), "b")
     out = tmp_path / "out"
-    working.restore_files(lambda job, x: restore(job.source, x), tmp_path, str(out), False, True)
+    batch.restore_files(lambda job, x: restore(job.source, x), tmp_path, str(out), False, True)
     assert [Image.open(out / f"{name}.png").getpixel((0, 0)) for name in "abc"] == [97, 98, 99]

@@ -16,7 +16,7 @@ import tifffile
 from click.testing import CliRunner
 from PIL import ExifTags, Image
 
-from tfunroll.cli import working
+from tfunroll.cli import batch
 from tfunroll.cli.conventions import Command
 from tfunroll.cli.files import IMAGES, plan
 from tfunroll.cli.restoring import PATH, restoring_command
@@ -60,7 +60,7 @@ def run(tmp_path, monkeypatch):
                 picture.pixels[...] += int(sigma or 0)
                 return picture, record
 
-            working.restore_files(restore, **files)
+            batch.restore_files(restore, **files)
 
         restored = []
         result = CliRunner().invoke(command, arguments, catch_exceptions=False)
@@ -138,7 +138,7 @@ def test_work_that_writes_as_it_goes_carries_on(run):
             save(job.output, 1)
             return {}
 
-        working.work_through(plan(Path("in"), "out", None, False, [], IMAGES), work, True)
+        batch.work_through(plan(Path("in"), "out", None, False, [], IMAGES), work, True)
 
     started = []
     assert [CliRunner().invoke(command).exit_code for _ in range(2)] == [1, 0]

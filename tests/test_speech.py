@@ -36,6 +36,7 @@ def frames():
 def test_shipped_models_beat_gabor_l1_and_agree_with_their_measurements(name, rows, frames):
     with forced_precision("bfloat16" if rows == 480 else "float32"):
         decoder = tfunroll.load_model(name)
+    frames = frames[:10]  # Few, as bfloat16 is slow where it is emulated.
     matrix, y = gaussian_matrix(rows, 800), decoder.measure(frames)
     np.testing.assert_allclose(y, frames.astype(float) @ matrix.T, atol=1e-5)
     decoded = decoder.recover(y)

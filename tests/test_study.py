@@ -16,7 +16,7 @@ from tfunroll import InputError
 from tfunroll.io.recordings import speakers_of
 from tfunroll.io.sources import list_sources
 from tfunroll.operators import CircularBlur, Identity
-from tfunroll.training.loop import Diverged
+from tfunroll.training.recipe import Diverged
 from train.study.__main__ import main
 from train.study.base import Study
 from train.study.cases import Case
@@ -50,7 +50,7 @@ class Pretend(Study):
     def _trained(self, cell, seed, rate, folder):
         self.trained.append((cell["samples"], seed, rate))
         if rate == 0.3:
-            raise Diverged
+            raise Diverged(1)
         recipe = SimpleNamespace(learning_rate=rate)
         return SimpleNamespace(recipe=recipe, validate=lambda: {"loss/validation": 1 / rate})
 

@@ -18,7 +18,7 @@ from tfunroll.task import NAMES, task_named
 images = list(skimage.data.camera().reshape(8, 64, 512))
 small = {"preset": "full", "width": 8, "blocks": 1, "iterations": 1, "patch_size": 24}
 run = {"steps": 500, "learning_rate": 0.01, "out": sys.argv[1]}
-tfunroll.fit(images, task="upscale", factor=2, sigma=0, **run, **small)
+tfunroll.fit(images, task="upscale", factor=2, downsampling="box", sigma=0, **run, **small)
 
 import jax
 from tfunroll.training.keras_loop import Objective
@@ -45,6 +45,7 @@ def test_what_jax_learned_runs_under_tensorflow(folder, camera):
     assert (model.card.training["backend"], model.card.training["steps"]) == ("jax", 500)
     untrained = type(model)(model.architecture)
     after, before = (
-        rmse(tfunroll.upscale(small, 2, x, sigma=0).image, camera) for x in (model, untrained)
+        rmse(tfunroll.upscale(small, 2, x, sigma=0, downsampling="box").image, camera)
+        for x in (model, untrained)
     )
     assert after < 0.98 * before

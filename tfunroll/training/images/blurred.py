@@ -34,7 +34,7 @@ class Blurred(Degraded):
 
     def example(self, patches: Array, rng: Generator, validating: bool = False) -> Example:
         count, side = patches.shape[:2]
-        kernels, members, masks = [], [], np.ones((count, side, side, 1), np.float32)
+        kernels, members, masks = [], [], np.ones_like(patches[..., :1])
         plain = rng.random(size=(count,)) < OTHER_OPERATOR_SHARE * (self.real and not validating)
         sigmas = self.sigmas(count, rng, validating) / 255
         for at, (patch, sigma) in enumerate(zip(patches / 255, sigmas, strict=True)):

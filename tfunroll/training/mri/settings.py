@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 class MriSettings(UnrolledSettings):
     CHOICES = UnrolledSettings.CHOICES | {"loss": ("mse", "ssdu")}
     FILES = (*UnrolledSettings.FILES, "mask")
-    SIGNED = (*UnrolledSettings.SIGNED, "coil_axis", "slice_axis")
+    SIGNED = (*UnrolledSettings.SIGNED, "coil_axis", "slice_axis", "readout_axis")
 
     loss: Literal["mse", "ssdu"] = "mse"
     mask: str | os.PathLike[str] | None = None
@@ -39,6 +39,7 @@ class MriSettings(UnrolledSettings):
     centring: str | None = None
     coil_axis: int | None = None
     slice_axis: int | None = None
+    readout_axis: int | None = None
     image_origin: str | None = None
 
     def __post_init__(self) -> None:
