@@ -115,4 +115,6 @@ def identity_error(
     """
     correction, spread = calibration(features_of(means, noise, count))
     error, stripes = posterior_variance(means) * tf.exp(correction), stripes / noise.sigma**2
-    return error + stripes, tf.norm([spread * error, 0.7 * stripes]) / (error + stripes)
+    # Coding errors follow the scene, so probes say nothing of them, nor of the noise that they hid.
+    doubts = [spread * error, noise.verdicts.compression * error, 0.7 * stripes]
+    return error + stripes, tf.norm(doubts) / (error + stripes)
