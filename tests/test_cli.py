@@ -182,7 +182,11 @@ def test_upscale_keeps_alpha_and_the_physical_size(noisy):
     for name in ("logo.png", "a.ome.tif", "imagej.tif"):
         assert run("upscale", name, "-o", "big/", "--factor", "3", "--no-risk").exit_code == 0
     logo = Image.open("big/logo.png")
-    np.testing.assert_array_equal(np.asarray(logo)[..., 0], tfunroll.upscale(grey, 3).image)
+    far_from_clear = np.s_[33:, :15]
+    enlarged = tfunroll.upscale(grey, 3).image[far_from_clear]
+    np.testing.assert_allclose(
+        np.asarray(logo, float)[far_from_clear][..., 0].mean(), enlarged.mean(), atol=1
+    )
     np.testing.assert_array_equal(np.asarray(logo)[1::3, 1::3, 1], alpha)
     assert logo.info["dpi"][0] == pytest.approx(300, abs=0.1) and logo.getexif()[282] == 300
     with tifffile.TiffFile("big/a.ome.tif") as ome, tifffile.TiffFile("big/imagej.tif") as imagej:
@@ -264,3 +268,13 @@ def test_a_folder_is_read_and_written_while_it_is_restored(tmp_path, monkeypatch
     out = tmp_path / "out"
     batch.restore_files(lambda job, x: restore(job.source, x), tmp_path, str(out), False, True)
     assert [Image.open(out / f"{name}.png").getpixel((0, 0)) for name in "abc"] == [97, 98, 99]
+
+
+def test_colour_under_transparent_pixels_does_not_tint_an_enlargement(tmp_path):
+    inside = np.hypot(*np.mgrid[-12:12, -12:12])[..., None] < 8
+    cut_out = np.where(inside, [200, 120, 40, 255], [0, 255, 0, 0]).astype(np.uint8)
+    Image.fromarray(cut_out).save(tmp_path / "in.png")
+    run = CliRunner().invoke(main, ["upscale", f"{tmp_path}/in.png", "-o", f"{tmp_path}/out.png"])
+    assert run.exit_code == 0, run.output
+    large = np.array(Image.open(tmp_path / "out.png"), int)
+    assert np.abs(large[large[..., 3] > 0][:, :3] - [200, 120, 40]).max() <= 1

@@ -144,3 +144,20 @@ def test_a_pickled_kernel_is_never_loaded(tmp_path):
     np.save(tmp_path / "psf.npy", np.array([[{}]]))
     with pytest.raises(InputError, match="Python objects"):
         as_kernel(tmp_path / "psf.npy")
+
+
+@pytest.mark.parametrize(("level", "noise"), [(4, 1.5), (100, 3), (0, 1), (20, 0)])
+@pytest.mark.parametrize("corner", [(25, 25), (8, 40)])
+def test_a_photographed_point_loses_its_background_and_its_place(level, noise, corner, rng):
+    true, frame = as_kernel("gaussian:1.7"), np.zeros((65, 65))
+    frame[corner[0] :, corner[1] :][:15, :15] = 200 * true / true.max()
+    found = as_kernel(np.rint(rng.normal(frame + level, noise)).clip(0))
+    rows, columns = (slice(side // 2 - 7, side // 2 + 8) for side in found.shape)
+    assert np.abs(found[rows, columns] - true).sum() < 0.1 and found[rows, columns].sum() > 0.98
+
+
+def test_exact_kernels_keep_their_halos_and_tails(rng):
+    radius = np.hypot(*np.mgrid[-25:26, -25:26])
+    exact = [1 / (1 + radius**2), np.exp(-(radius**2) / 200), np.sinc(radius / 3) ** 2]
+    for kernel in [*exact, np.ones((15, 15)), *(random_kernel(rng) for _ in range(200))]:
+        np.testing.assert_allclose(as_kernel(kernel), kernel / kernel.sum(), atol=1e-7)

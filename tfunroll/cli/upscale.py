@@ -27,11 +27,16 @@ def upscale(
 ) -> None:
     """Enlarge an image, or a folder of them."""
     from tfunroll.cli.batch import restore_files
-    from tfunroll.io.enlarging import check_downsampling, enlarged
+    from tfunroll.io.enlarging import check_downsampling, enlarged, visible_colours
 
     def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:
         result = tfunroll.upscale(
-            picture.pixels, factor, network, sigma=sigma, downsampling=downsampling, stack_axis=0
+            visible_colours(picture),
+            factor,
+            network,
+            sigma=sigma,
+            downsampling=downsampling,
+            stack_axis=0,
         )
         return enlarged(picture, result.image), record_of(result, risk)
 

@@ -4,6 +4,7 @@ import re
 from dataclasses import replace
 
 import numpy as np
+import scipy.ndimage
 from PIL import ExifTags, Image
 from skimage.transform import rescale
 
@@ -20,6 +21,21 @@ def check_downsampling(factor: float, method: str) -> None:
         raise InputError(f"the factor must be 2, 3 or 4, not {factor}")
     if method not in METHODS:
         raise InputError(f"downsampling must be bicubic or box, not {method!r}")
+
+
+def visible_colours(picture: Picture) -> Array:
+    """The pixels, with the nearest visible colour wherever they are transparent.
+
+    What an editor left there is arbitrary, and would otherwise tint the edges.
+    """
+    if picture.alpha is None:
+        return picture.pixels
+    pixels = picture.pixels.copy()
+    for page, alpha in zip(pixels, picture.alpha[..., 0], strict=True):
+        if alpha.any() and not alpha.all():
+            _, nearest = scipy.ndimage.distance_transform_edt(alpha == 0, return_indices=True)
+            page[...] = page[tuple(nearest)]
+    return pixels
 
 
 def enlarged(picture: Picture, pixels: Array) -> Picture:

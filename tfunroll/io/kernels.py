@@ -12,6 +12,7 @@ from tfunroll.io.tables import TABLE_SUFFIXES, read_table
 from tfunroll.types import Array
 
 MAX_SIDE = 512
+SMALLEST_PHOTOGRAPHED = 11
 MAX_BYTES = 16 << 20
 
 
@@ -29,10 +30,35 @@ def normalised_kernel(kernel: npt.ArrayLike) -> Array:
         raise InputError("the kernel has NaN or infinite values")
     if not array.any():
         raise InputError("the kernel is empty: it is all zero")
-    array /= np.abs(array).max()
+    array = _without_background(array / np.abs(array).max())
     if array.sum() <= 1e-3 * np.abs(array).sum():
         raise InputError("the kernel sums to zero or less, so it is not a blur")
     return (array / array.sum()).astype(np.float32)
+
+
+def _without_background(psf: Array) -> Array:
+    """A photographed point stands on a level ground with white noise, which is not its light."""
+    if min(psf.shape) < SMALLEST_PHOTOGRAPHED:
+        return psf
+    import scipy.ndimage
+
+    edge = np.r_[psf[0, :-1], psf[:-1, -1], psf[-1, :0:-1], psf[:0:-1, 0]]
+    edge = edge.clip(*np.quantile(edge, [0.02, 0.95]))
+    level = edge.mean()
+    # Unlike noise, a kernel's own halo is alike from pixel to pixel, or on opposite sides.
+    noise = min(np.std(edge - np.roll(edge, lag)) for lag in (1, len(edge) // 2)) / 2**0.5
+    is_level = edge.std() <= 1.6 * noise + 1e-9 and np.mean(edge != 0) > 0.2
+    if not is_level or psf.max() - level <= 10 * noise + 0.02 or abs(level) + noise < 1e-5:
+        return psf
+    light = psf - level
+    labels, _ = scipy.ndimage.label(scipy.ndimage.uniform_filter(light, 3) > noise + 1e-9)
+    masses = np.bincount(labels.ravel(), light.ravel())[1:]
+    if not masses.size:
+        return psf
+    light = np.r_[False, masses > 0.05 * masses.max()][labels] * np.maximum(light, 0)
+    # Where the point fell in the frame is chance, and would shift the result.
+    offset = np.rint(scipy.ndimage.center_of_mass(light)).astype(int) - np.array(psf.shape) // 2
+    return np.pad(light, [(max(-2 * at, 0), max(2 * at, 0)) for at in offset])
 
 
 def read_kernel(path: Path) -> Array:
