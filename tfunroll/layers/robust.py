@@ -37,7 +37,7 @@ class RobustStep(AnnealedStep):
         self.recall = MatrixConvolution(HIDDEN, 1, gain=0.2, dtype=policy)
         self.overall = MatrixConvolution(HIDDEN + 1, 1, gain=0.05, use_bias=True)
         self.write = MatrixConvolution(36, 3, gain=0.01, use_bias=True, dtype=policy)
-        self.tell = MatrixConvolution(self.width, 1, gain=0.3, dtype=policy)
+        self.tell = MatrixConvolution(self.width, 1, gain=0.1, dtype=policy)
         self.read.build((None, None, None, 48))
         self.recall.build((None, None, None, self.width))
         for layer in (self.overall, self.write, self.tell):

@@ -156,12 +156,14 @@ class UnrolledNetwork(keras.Model):
                 continue
             for ours, theirs in zip(prox.trainable_weights, source.trainable_weights, strict=True):
                 ours.assign(theirs.value)
-        if parent.architecture.step == self.architecture.step:
+        if isinstance(self.steps[0], type(parent.steps[0])):
             # The same schedule, spread over another number of iterations.
             last = len(parent.steps) - 1
             for step, place in zip(self.steps, np.linspace(0, last, len(self.steps)), strict=True):
                 around = (parent.steps[at].get_weights() for at in (int(place), math.ceil(place)))
-                step.set_weights([a + place % 1 * (b - a) for a, b in zip(*around, strict=True)])
+                # A robust step has an annealed one's weights first.
+                for weight, a, b in zip(step.weights, *around, strict=False):
+                    weight.assign(a + place % 1 * (b - a))
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "architecture": asdict(self.architecture)}
@@ -179,7 +181,7 @@ def contrast_of(images: Tensor) -> Tensor:
 
 def _block(design: Architecture, visits: int) -> keras.Layer:
     if design.prox == "shrinkage":
-        guided = design.step == "annealed"
+        guided = design.step in ("annealed", "robust")
         return ShrinkageProx(design.width, design.blocks, guided, design.real_noise)
     if design.prox == "residual":
         return ResidualProx(design.width, design.blocks, visits)

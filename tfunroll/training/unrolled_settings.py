@@ -35,9 +35,11 @@ class UnrolledSettings(Settings):
         presets = task_named(self.task).architectures
         fast = presets["paper" if self.preset == "paper" else "fast"]
         loop = fast if parent.step == "gradient" != fast.step else parent
+        full = fast if self.preset == "paper" else presets["full"]
+        robust = self.preset == "full" and full.step == "robust" and loop.step == "annealed"
         design = replace(
             parent,
-            step=loop.step,
+            step="robust" if robust else loop.step,
             iterations=self.iterations or loop.iterations,
             sharing=self.sharing or loop.sharing,
             # A block can grow deeper, as its new parts start with little effect.
@@ -45,7 +47,6 @@ class UnrolledSettings(Settings):
             if parent.prox == "shrinkage"
             else parent.blocks,
         )
-        full = fast if self.preset == "paper" else presets["full"]
         if self.override(design) != design or design.kind not in (fast.kind, full.kind):
             raise InputError(
                 f"{self.init} is another network than these settings ask for: {parent}"
