@@ -20,6 +20,13 @@ def miss(result, clean):
     return abs(20 * np.log10(result.risk.rmse / rmse(result.image, clean)))
 
 
+def is_honest(result, clean):
+    """Whether the figure is within 2 dB and its interval holds the truth."""
+    risk = result.risk
+    truth = risk.psnr + 20 * np.log10(risk.rmse / rmse(result.image, clean))
+    return miss(result, clean) < 2 and risk.interval[0] < truth < risk.interval[1]
+
+
 def eight_bits(values):
     return np.uint8(np.rint(values).clip(0, 255))
 

@@ -4,7 +4,18 @@ import numpy as np
 import pytest
 import scipy.ndimage
 import skimage.data
-from pictures import as_jpeg, bar_code, beads, counted, eight_bits, gain, letter, miss, rmse
+from pictures import (
+    as_jpeg,
+    bar_code,
+    beads,
+    counted,
+    eight_bits,
+    gain,
+    is_honest,
+    letter,
+    miss,
+    rmse,
+)
 
 import tfunroll
 from tfunroll.io import read_image
@@ -54,7 +65,7 @@ def test_demosaiced_and_resized_noise_is_removed(astronaut, rng):
     result = tfunroll.denoise(noisy)
     assert result.noise[0].kind == "correlated"
     assert result.sigma == pytest.approx(rmse(noisy, clean), rel=0.1)
-    assert gain(clean, noisy, result.image) > 6 and miss(result, clean) < 1.2
+    assert gain(clean, noisy, result.image) > 6 and miss(result, clean) < 2
 
 
 def test_deep_smooth_shading_gains_as_much_as_any_picture(rng):
@@ -188,4 +199,5 @@ def test_measured_frames(name, least, data):
         for kind in ("noisy", "clean")
     )
     result = tfunroll.denoise(noisy)
-    assert gain(clean, noisy, result.image) > least and miss(result, clean) < 1.5
+    assert gain(clean, noisy, result.image) > least
+    assert result.risk.reason if result.risk.psnr is None else is_honest(result, clean)

@@ -78,11 +78,13 @@ def assess(
         return _by_identity(subject, found, reference(), subject.near_optimal and as_found)
     estimate, means = sure(subject, sigma)
     noise, count = found.profile_for(subject.noisy), np.float32(subject.count)
+    objected = int(objection(np.float32(sigma), noise, means, count, subject.near_optimal))
+    if objected == NOT_WHITE:
+        return Refusal("SURE needs white noise of one level, and this is not; leave σ out")
     remark = {
-        NOT_WHITE: "SURE needs white noise of one level, and this is not",
         WRONG_SIGMA: f"SURE needs the true σ, and the picture suggests {found.sigma:.3g}",
         INCOMPLETE: "SURE needs noise in every pixel, and some are clipped or blank",
-    }.get(int(objection(np.float32(sigma), noise, means, count, subject.near_optimal)))
+    }.get(objected)
     if remark is None:
         return estimate
     del estimate  # Its map is as large as the picture.

@@ -20,20 +20,13 @@ class Simulated:
     unrelated: bool
 
 
-def random_picture(
-    photo: Array, channels: int, rng: Generator, least: int = 8, ordinary: bool = False
-) -> Simulated:
-    """From part of an 8-bit photograph, at least `least` pixels across if it has that many.
-
-    An `ordinary` one is the photograph or a specimen, with white or photon noise.
-    """
+def random_picture(photo: Array, channels: int, rng: Generator, least: int = 8) -> Simulated:
+    """From part of an 8-bit photograph, at least `least` pixels across if it has that many."""
     side = log_uniform(rng, 8, 100) if rng.random() < 0.1 else rng.uniform(90, 250)
     part = _part(photo, max(side, least), rng)
     part = to_grey(part) if channels == 1 else part * np.ones(3, np.float32)
     unrelated = channels == 3 and rng.random() < 0.15
-    if ordinary:
-        capture, unrelated = _ordinary(part, rng), False
-    elif unrelated:
+    if unrelated:
         capture = _stained(part, rng)
     elif rng.random() < 0.04:
         capture = sensors.flawless(part, rng)
@@ -62,18 +55,6 @@ def _part(photo: Array, side: float, rng: Generator) -> Array:
     )
     top, left = rng.integers([len(photo) - height + 1, photo.shape[1] - width + 1])
     return np.asarray(photo[top : top + height, left : left + width], np.float32) / 255
-
-
-def _ordinary(photo: Array, rng: Generator) -> sensors.Capture:
-    if rng.random() < 0.35:
-        return sensors.detector(np.asarray(scenes.specimen(photo, rng), np.float32), rng)
-    if rng.random() < 0.5:
-        # Many photographs have a grain of their own, which no denoiser can bring back.
-        grain = log_uniform(rng, 0.5, 5) / 255 * rng.standard_normal(photo.shape, np.float32)
-        photo = (photo + grain).clip(0, 1)
-    if rng.random() < 0.3:
-        return sensors.detector(photo, rng)
-    return sensors.additive(photo, rng, log_uniform(rng, 6, 60) / 255, rng.random() < 0.3)
 
 
 def _stained(photo: Array, rng: Generator) -> sensors.Capture:

@@ -23,8 +23,6 @@ from tfunroll.simulate.sensors import uneven
 from tfunroll.types import Array
 
 FEW_CASES = 50
-ORDINARY_SHARE = 0.3
-"""Most pictures are easier than the simulator's, and their figures should be as close."""
 UNEVEN_EVERY = 10
 """The noise model cannot describe noise that varies by place, so extra cases teach its signs."""
 CASES_PER_UNIT = 150
@@ -57,8 +55,7 @@ def _case(
     network: UnrolledNetwork, plane: Array, rng: np.random.Generator, by_place: bool
 ) -> Array | None:
     channels = 3 if plane.shape[-1] == 3 and rng.random() < 0.25 else 1
-    photo, ordinary = np.asarray(to_255(plane), np.uint8), rng.random() < ORDINARY_SHARE
-    picture = random_picture(photo, channels, rng, 160 if ordinary else 40, ordinary)
+    picture = random_picture(np.asarray(to_255(plane), np.uint8), channels, rng, least=40)
     # Bad pixels are left out: a cluster of them that stays is an error that no probe can see.
     noisy, mean = picture.capture.noisy, picture.capture.mean
     noisy = mean + uneven(noisy - mean, rng) if by_place else noisy
