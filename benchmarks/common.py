@@ -13,8 +13,7 @@ import numpy as np
 import tfunroll
 from tfunroll import runtime
 from tfunroll.evaluation.denoising import noisy_copies
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.io.sources import list_sources, read_planes
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.types import Array

@@ -11,8 +11,7 @@ import scipy.fft
 import tfunroll
 from benchmarks.common import data_argument, planes
 from benchmarks.deblurring_peers import PlugAndPlay, response_of, wiener
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.simulate.kernels import as_kernel
 from tfunroll.types import Array
 

@@ -10,8 +10,7 @@ import numpy as np
 import tfunroll
 from benchmarks.common import data_argument, read_folder
 from benchmarks.real_noise import pairs
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.types import Array
 

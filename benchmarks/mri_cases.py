@@ -39,14 +39,14 @@ def lines(width: int, step: int, calibration: int = 24) -> Array:
 
 
 def unit_peak(images: Array) -> Array:
-    return np.complex64(images / np.linalg.norm(images, axis=0).max())
+    return np.asarray(images / np.linalg.norm(images, axis=0).max(), np.complex64)
 
 
 def folded(images: Array, width: int) -> Array:
     """As a field of view of `width` columns would show them."""
     result = np.zeros((*images.shape[:-1], width), images.dtype)
     columns = (np.arange(images.shape[-1]) - images.shape[-1] // 2 + width // 2) % width
-    np.add.at(result, (..., columns), images)
+    np.add.at(result.T, columns, images.T)
     return result
 
 
@@ -68,7 +68,7 @@ def cartesian(data: Path) -> Iterator[Case]:
     # Neighbouring coils correlate by 0.8, and their levels span a factor of 4.
     apart = np.abs(np.subtract.outer(*[np.arange(len(full))] * 2))
     mixing = np.geomspace(0.5, 2, len(full))[:, None] * np.linalg.cholesky(0.8**apart)
-    mixing = np.complex64(0.03 * mixing / np.sqrt(np.sum(mixing**2) / len(full)))
+    mixing = np.asarray(0.03 * mixing / np.sqrt(np.sum(mixing**2) / len(full)), np.complex64)
     correlated = (full + np.tensordot(mixing, noise, 1)) * lines(width, 3)
     yield Case("Correlated noise, 3x", brain, correlated)
     scan = {"noise": mixing @ complex_noise((len(full), 2048), rng)}
@@ -111,8 +111,9 @@ def _along(trajectory: Array, images: Array) -> dict[str, Any]:
     return {"trajectory": trajectory, "shape": images.shape[1:]}
 
 
-def _angles(trajectory: Array) -> Array:
-    return np.ascontiguousarray(2 * np.pi * trajectory.reshape(-1, 2).T, float)
+def _angles(trajectory: Array) -> tuple[Array, Array]:
+    down, across = np.ascontiguousarray(2 * np.pi * trajectory.reshape(-1, 2).T, float)
+    return down, across
 
 
 def _inverted(kspace: Array, trajectory: Array, density: Array, shape: tuple[int, int]) -> Array:

@@ -4,6 +4,7 @@ import functools
 import tempfile
 from itertools import chain, groupby
 from pathlib import Path
+from typing import Any
 
 import click
 import numpy as np
@@ -87,7 +88,7 @@ def estimate_check(case: Case, result: MriResult, reference: Array) -> list[floa
 
 def measured(case: Case, model: str) -> Array:
     reference = virtual_coils(case.coils)[:, 0]
-    options = case.options | {"model": model, "phase_reference": reference}
+    options: dict[str, Any] = case.options | {"model": model, "phase_reference": reference}
     reconstruct = functools.partial(tfunroll.reconstruct_mri, case.kspace, **options)
     results: list[MriResult] = []
     seconds = best(lambda: results.append(reconstruct()), repeats=1)

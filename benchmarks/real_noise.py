@@ -7,8 +7,7 @@ import numpy as np
 
 import tfunroll
 from benchmarks.common import data_argument, read_folder
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.types import Array
 
 SETS = {

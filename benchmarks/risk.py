@@ -10,8 +10,7 @@ from scipy.ndimage import gaussian_filter
 import tfunroll
 from benchmarks.common import data_argument, planes
 from tfunroll.evaluation.denoising import noisy_copies
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.types import Array
 
 

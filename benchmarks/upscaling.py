@@ -9,8 +9,7 @@ from skimage.color import rgb2ycbcr
 
 import tfunroll
 from benchmarks.common import data_argument, planes
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.operators import Downsampling
 from tfunroll.types import Array
 

@@ -1,11 +1,10 @@
-"""What the signatures of images and k-space share: checking a batch, and restoring each member."""
+"""What the signatures share: checking a batch inside the graph, and restoring each member."""
 
 from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
-from tfunroll.deploy.checks import checked
 from tfunroll.types import Tensor
 
 Signatures = dict[str, tf.types.experimental.PolymorphicFunction]
@@ -46,3 +45,11 @@ def each_request(
         infer_shape=False,
         parallel_iterations=1,
     )
+
+
+def checked(checks: dict[str, Tensor], *inputs: Tensor) -> list[Tensor]:
+    """`inputs`, which fail with the message of the first check that does not hold everywhere."""
+    holds = tf.stack([tf.reduce_all(each) for each in checks.values()])
+    why = tf.gather(list(checks), tf.argmin(tf.cast(holds, tf.int32)))
+    with tf.control_dependencies([tf.raw_ops.Assert(condition=tf.reduce_all(holds), data=[why])]):
+        return [tf.identity(each) for each in inputs]

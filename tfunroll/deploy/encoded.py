@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 import tensorflow as tf
 
-from tfunroll.deploy.checks import checked
+from tfunroll.deploy.batches import checked
 from tfunroll.deploy.planes import size_check
 from tfunroll.types import Tensor
 

@@ -2,8 +2,7 @@
 
 import tensorflow as tf
 
-from tfunroll.deploy.batches import Signatures, signature
-from tfunroll.deploy.checks import checked
+from tfunroll.deploy.batches import Signatures, checked, signature
 from tfunroll.models.speech import LARGEST, SpeechDecoder, continuations
 from tfunroll.restore.speech import speech_identity
 from tfunroll.types import Tensor

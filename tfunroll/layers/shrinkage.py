@@ -7,8 +7,7 @@ import keras
 from keras import ops
 
 from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
-from tfunroll.layers.filter_bank import FilterBank, mirror
-from tfunroll.layers.guide import Guide
+from tfunroll.layers.filter_bank import FilterBank, Guide, mirror
 from tfunroll.layers.levels import BANDS, Levels, window_variances
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.types import Shape, Tensor

@@ -31,7 +31,9 @@ class Normalised(Operator):
         self.norm, self._start_gain = 1.0, 1.0
         if not isinstance(operator, Downsampling):
             self.norm = norm
-            self._start_gain = np.vdot(_in_float64(operator.start, seen / norm), direction) or 1.0
+            self._start_gain = (
+                float(np.vdot(_in_float64(operator.start, seen / norm), direction)) or 1.0
+            )
 
     def forward(self, image: Tensor) -> Tensor:
         return self.operator.forward(image) / self.norm

@@ -10,8 +10,8 @@ import numpy as np
 from keras import ops
 
 from tfunroll.operators.base import Operator
+from tfunroll.operators.complex import Spectrum, filtered
 from tfunroll.operators.conjugate_gradients import conjugate_gradients
-from tfunroll.operators.spectrum import Spectrum, filtered
 from tfunroll.types import Tensor
 
 _POWERS = itertools.product(range(21), range(5), range(3))

@@ -11,10 +11,10 @@ from keras import ops
 
 from tfunroll.models.folder import Network
 from tfunroll.models.graphs import any_size, compiled_proxes, per_channel_count
-from tfunroll.models.served import Served
 from tfunroll.models.tiles import thinned
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.operators import Downsampling, Operator
+from tfunroll.restore.runner import run
 from tfunroll.types import Array, Tensor
 
 Make = Callable[..., Operator]
@@ -45,10 +45,9 @@ def inverter(
 ) -> Callable[[Array], Sequence[Tensor]]:
     """`invert` for tiles of `plane`, behind the operator that `make` gives for a `description`."""
     contrast = contrast_of(thinned(plane)[None].astype("float32"))[0]
-    if isinstance(network, Served):
-        inputs = description | {"sigma": sigma, "contrast": contrast}
-        return lambda tile: network.run("client", "image", "predicted", image=tile, **inputs)
-    return lambda tile: solver_of(network, make)(tile, sigma, contrast, *description.values())
+    inputs = {"sigma": sigma, "contrast": contrast} | description
+    graph = functools.partial(solver_of, make=make)
+    return lambda tile: run(network, graph, ("image", "predicted"), image=tile, **inputs)
 
 
 def shrinking(factor: Tensor, box: Tensor) -> Operator:

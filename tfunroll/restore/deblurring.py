@@ -6,7 +6,6 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.models.folder import Model, Network, model_for
-from tfunroll.models.served import Served
 from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.planes import as_stack, check_pixels, check_sigma
@@ -14,6 +13,7 @@ from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import inverter
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
+from tfunroll.restore.runner import local
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
 from tfunroll.types import Array
 
@@ -63,7 +63,7 @@ def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = 
 
     def solver(plane: Array, sigma: float) -> Solver:
         # A server has the open operator only, which a wrapped margin makes circular.
-        fits = plane[..., 0].size <= 2 * tile**2 and not isinstance(network, Served)
+        fits = plane[..., 0].size <= 2 * tile**2 and local(network) is not None
         whole = boundary == "circular" and fits
         make = CircularBlur if whole else quick_open_blur
         tiling = Tiling() if whole else Tiling(reach, tile, wraps=boundary == "circular")

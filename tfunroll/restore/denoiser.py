@@ -1,29 +1,35 @@
 """A network as a quick function of a plane and its noise."""
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.models.folder import Network
-from tfunroll.models.served import Served
 from tfunroll.models.tiles import Tiling
+from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.profile import Profile
-from tfunroll.noise.removal import Denoiser, local_denoiser
+from tfunroll.noise.removal import Denoiser, local_denoiser, removal_graph
+from tfunroll.restore.runner import local, run
 from tfunroll.types import Array
 
 
 def denoiser_of(network: Network, iterations: int | None = None) -> Denoiser:
     """`iterations` stops the network early."""
-    if isinstance(network, Served):
-        if iterations is not None:
-            raise InputError("a served model always runs all of its iterations")
+    if (own := local(network)) is not None:
+        return _stopping(own, iterations)
+    if iterations is not None:
+        raise InputError("a served model always runs all of its iterations")
 
-        def ask(plane: Array, profile: Profile) -> Array:
-            return network.run("client", "image", image=plane, noise=profile.packed())[0]
+    def ask(plane: Array, profile: Profile) -> Array:
+        graph = partial(removal_graph, channels=plane.shape[-1])
+        return run(network, graph, ["image"], image=plane, noise=profile.packed())[0]
 
-        return Denoiser(ask, Tiling(network.radius))
+    return Denoiser(ask, Tiling(network.radius))
 
+
+def _stopping(network: UnrolledNetwork, iterations: int | None) -> Denoiser:
     count = len(network.steps)
     if iterations not in (None, *range(1, count + 1)):
         raise InputError(f"iterations must be from 1 to {count} for this model, not {iterations}")
@@ -40,9 +46,9 @@ def with_strength(denoiser: Denoiser, strength: float) -> Denoiser:
     Understating the noise would leave it in patches, where leaving a share of it looks like grain.
     """
 
-    def run(plane: Array, profile: Profile) -> Array:
+    def stronger(plane: Array, profile: Profile) -> Array:
         if strength < 1:
             return np.asarray(plane + strength * (denoiser.run(plane, profile) - plane))
         return denoiser.run(plane, profile._replace(sigma=profile.sigma * np.float32(strength)))
 
-    return denoiser if strength == 1 else replace(denoiser, run=run, strength=strength)
+    return denoiser if strength == 1 else replace(denoiser, run=stronger, strength=strength)

@@ -4,8 +4,7 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.models.folder import Model, cached_model
-from tfunroll.models.served import Served
+from tfunroll.models.folder import Model
 from tfunroll.models.tiles import Tiling, thinned
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.noise.description import WhiteNoise
@@ -14,6 +13,7 @@ from tfunroll.planes import as_stack, check_array, check_pixels, check_sigma, di
 from tfunroll.restore.arrays import in_type, plane_views
 from tfunroll.restore.compiled import solver_of
 from tfunroll.restore.result import Result
+from tfunroll.restore.runner import local_network
 from tfunroll.risk.report import Risk
 from tfunroll.types import Array
 
@@ -72,9 +72,7 @@ def inpaint(
 
 
 def _network(model: Model) -> UnrolledNetwork:
-    if isinstance(model, Served):
-        raise InputError("inpainting has no client; send requests to its serving_default")
-    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
+    network = local_network(model, "inpainting has no client; ask its serving_default")
     if network.card and network.card.task != "deblur":
         network.card.check_task("inpaint")
     return network

@@ -7,8 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfunroll.errors import InputError
-from tfunroll.models.folder import Model, cached_model
-from tfunroll.models.served import Served
+from tfunroll.models.folder import Model
 from tfunroll.models.tiles import Tiling
 from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.noise.description import WhiteNoise
@@ -23,8 +22,8 @@ from tfunroll.restore.denoising import denoise
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.mri.slices import as_channels
 from tfunroll.restore.result import Result
+from tfunroll.restore.runner import local_network
 from tfunroll.risk.report import Risk
-from tfunroll.runtime import check_not_forked
 from tfunroll.types import Array, Tensor
 
 UNMEASURED = "the noise behind this operator cannot be measured; give sigma"
@@ -43,12 +42,9 @@ def reconstruct(y: Array, operator: LinearMap, model: Model, sigma: float | None
     """
     y = np.array(y)
     is_complex = y.dtype.kind == "c"
-    check_not_forked()
     check_pixels(np.abs(y) if is_complex else y)
     check_sigma(sigma)
-    if isinstance(model, Served):
-        raise InputError("a server cannot run your operator; give a model that is on this machine")
-    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
+    network = local_network(model, "a server cannot run your operator; give a local model")
     floats = np.dtype(np.float64 if y.dtype in (np.float64, np.complex128) else np.float32)
     if network.card and network.card.task == "denoise":
         if isinstance(operator, Identity) and not is_complex:

@@ -13,6 +13,7 @@ from tfunroll.io.matrices import matrix_id
 from tfunroll.io.measurements import Header, MeasurementFile, write_measurements
 from tfunroll.models.served import Served
 from tfunroll.models.speech import CONTEXT, SpeechDecoder
+from tfunroll.restore.runner import local, run
 from tfunroll.types import Array
 
 
@@ -39,17 +40,18 @@ def recover_file(
     """Write audio with the original's rate, length and channels."""
     header = measurements.header
     matrix = f"{header.matrix} at {header.model_rate} Hz"
-    if not isinstance(decoder, Served) and speech_identity(decoder) != matrix:
+    if (own := local(decoder)) and speech_identity(own) != matrix:
         raise InputError(
             f"{measurements.path} was measured with the matrix {matrix}, but the model has "
-            f"{speech_identity(decoder)}"
+            f"{speech_identity(own)}"
         )
 
+    def graph(own: SpeechDecoder) -> Callable[[Array, bytes], Array]:
+        return lambda channel, _: own.recover(channel[None])[0]
+
     def recover(channels: Array) -> Array:
-        if not isinstance(decoder, Served):
-            return decoder.recover(channels)
-        ask = partial(decoder.run, "client", "frames", matrix=matrix.encode())
-        return np.concatenate([ask(measurements=channel) for channel in channels])
+        ask = partial(run, decoder, graph, ["frames"])
+        return np.concatenate([ask(measurements=x, matrix=matrix.encode()) for x in channels])
 
     blocks = resampled(_recovered(measurements, recover), header.model_rate, header.rate)
     write_audio(output, blocks, header)

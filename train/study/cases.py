@@ -5,8 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tfunroll.evaluation.metrics import psnr
-from tfunroll.evaluation.trials import PEAK
+from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.operators import Operator
 from tfunroll.risk.probes import divergence
 from tfunroll.types import Array, Tensor

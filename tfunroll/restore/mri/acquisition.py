@@ -28,7 +28,9 @@ class Acquisition:
     @property
     def is_complete(self) -> bool:
         """Whether there is nothing to fill in."""
-        return isinstance(self.sampling, Cartesian) and (self.sampling.mask | self.padding).all()
+        return isinstance(self.sampling, Cartesian) and bool(
+            np.all(self.sampling.mask | self.padding)
+        )
 
 
 def on_grid(kspace: npt.ArrayLike, mask: npt.ArrayLike | None, shape: object) -> Acquisition:
@@ -43,7 +45,7 @@ def on_grid(kspace: npt.ArrayLike, mask: npt.ArrayLike | None, shape: object) ->
         coils = _placed(coils, peak, sides)
         known = Slice(coils).acquired
     measured = coils.any(axis=0)
-    return Acquisition(Cartesian(measured), coils[:, measured], known & ~measured)
+    return Acquisition(Cartesian(np.asarray(measured)), coils[:, measured], known & ~measured)
 
 
 def off_grid(

@@ -82,7 +82,7 @@ def estimated_coils(
     known = centre.any(axis=0)
     if calibration is None:
         known |= resized(scan.padding, CALIBRATION)
-    maps = espirit(centre, known, sampling.shape, sigma)
+    maps = espirit(centre, np.asarray(known), sampling.shape, sigma)
     strongest = virtual_coils(mixed(whitening.inverse, centre))[:, 0]
     return CoilModel(maps, whitening.inverse, np.ones(()), outline=outline).phased_by(strongest)
 

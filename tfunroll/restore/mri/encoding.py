@@ -58,6 +58,7 @@ class Encoding:
 
     @cached_property
     def _conjugates(self) -> Array:
+        assert self.maps is not None
         return np.conj(self.maps)
 
 

@@ -68,7 +68,7 @@ def image_error(
 
 def _is_one_sided(mask: Array, spectrum: Array) -> bool:
     rows, columns = (
-        np.maximum.accumulate(line) & np.maximum.accumulate(line[::-1])[::-1]
+        np.maximum.accumulate(line) & np.maximum.accumulate(np.flip(line))[::-1]
         for line in (mask.any(axis=1), mask.any(axis=0))
     )
     return bool(spectrum[~np.outer(rows, columns)].sum() > spectrum[~mask].sum() / 3)

@@ -169,7 +169,9 @@ class Nufft(Sampling):
     def centre(self, sides: Sides) -> tuple["Nufft", Array]:
         positions = self.positions * self.shape / sides
         kept = (np.abs(positions) < 0.5).all(axis=1)
-        return Nufft(positions[kept], sides, self.readouts[kept], None, self.weights[kept]), kept
+        return Nufft(
+            positions[kept], sides, self.readouts[kept], None, self.weights[kept]
+        ), np.asarray(kept)
 
     def _weights(self, density: Array | None) -> Array:
         # This window makes the kernel sinc², which gives each point of a full grid a weight of 1.
@@ -187,11 +189,11 @@ class Nufft(Sampling):
             return weights
         # Near the centre the samples tile k-space, which sets the scale. Farther out, a sample
         # cannot speak for more than its own cell, however far away the next one is.
-        weights = np.float32(density / density.max())
+        weights = np.asarray(density / density.max(), np.float32)
         found, distances = crowding(weights), np.hypot(*(self.positions * self.shape).T)
         near = distances <= max(6, distances[weights > 0].min())
         level = np.average(found[near], weights=weights[near])
-        return np.float32(weights / np.maximum(found, level))
+        return np.asarray(weights / np.maximum(found, level), np.float32)
 
     def _summed(self, samples: Array, shape: tuple[int, ...], precision: float = 1e-4) -> Array:
         return self._run("nufft2d1", samples, shape, isign=1, eps=precision)

@@ -80,7 +80,7 @@ def virtual_coils(values: Array) -> Array:
     flat = values.reshape(len(values), -1).astype(complex)
     basis = np.linalg.eigh(flat @ flat.conj().T)[1][:, ::-1]
     leading = basis[np.abs(basis[:, 0]).argmax(), 0]
-    return np.complex64(basis * np.abs(leading) / leading)
+    return np.asarray(basis * np.abs(leading) / leading, np.complex64)
 
 
 def regridded(maps: Array, sides: tuple[int, ...]) -> Array:
@@ -124,7 +124,9 @@ def _pixel_matrices(kernels: Array) -> Array:
         np.exp(2j * np.pi * np.outer(np.arange(n) - n // 2, np.arange(1 - side, side)) / n)
         for n in GRID
     )
-    return np.einsum("ik,jl,klab->ijab", *np.complex64([down, across]), lags, optimize=True)
+    return np.einsum(
+        "ik,jl,klab->ijab", *np.array([down, across], np.complex64), lags, optimize=True
+    )
 
 
 def _two_sets(vectors: Array, presence: Array, first: Array) -> tuple[Array, Array]:

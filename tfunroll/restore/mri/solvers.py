@@ -11,12 +11,12 @@ from tfunroll.errors import InputError
 from tfunroll.io.mri import to_kspace
 from tfunroll.models.filling import estimate_one, estimate_sets
 from tfunroll.models.folder import Network
-from tfunroll.models.served import Served
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.restore.mri.encoding import Encoding, least_squares
 from tfunroll.restore.mri.samplings import Cartesian
 from tfunroll.restore.mri.sensitivities import interpolated
 from tfunroll.restore.mri.slices import as_channels, as_complex, resized
+from tfunroll.restore.runner import local, run
 from tfunroll.types import Array, Tensor
 
 Solver = Callable[[Encoding, Array], Array]
@@ -32,19 +32,16 @@ CENTRE = 12, 12
 def by_network(network: Network, encoding: Encoding, samples: Array) -> Array:
     encoding, samples = encoding.compressed(samples)
     sampling, maps = encoding.sampling, encoding.maps
-    if maps is None and isinstance(sampling, Cartesian) and not isinstance(network, Served):
+    if maps is None and isinstance(sampling, Cartesian) and (own := local(network)):
         kspace = as_channels(sampling.placed(samples))
-        images = compiled_one(network)(kspace, sampling.mask.astype(np.float32))
+        images = compiled_one(own)(kspace, sampling.mask.astype(np.float32))
     else:
         inputs = {
             "gridded": as_channels(encoding.gridded(samples)),
             "response": sampling.response,
             "maps": as_channels(np.ones((1, 1, *sampling.shape)) if maps is None else maps),
         }
-        if isinstance(network, Served):
-            (images,) = network.run("client", "image", **inputs)
-        else:
-            images = compiled_sets(network)(*inputs.values())
+        (images,) = run(network, compiled_sets, ["image"], **inputs)
     if not np.isfinite(images).all():
         raise InputError("the result is not finite: the model is damaged")
     return as_complex(images)
@@ -117,5 +114,5 @@ def _shrunk(images: Array, threshold: float) -> Array:
     details = [band for half in split(images, -2) for band in split(half, -1)][1:]
     limit = 2 * threshold
     removed = [band * (limit / np.maximum(np.abs(band), limit)) for band in details]
-    low, high = merged(np.zeros_like(images), removed[0], -1), merged(*removed[1:], -1)
+    low, high = merged(np.zeros_like(images), removed[0], -1), merged(removed[1], removed[2], -1)
     return images - merged(low, high, -2) * (1 / 16)

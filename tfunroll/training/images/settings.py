@@ -15,12 +15,11 @@ from tfunroll.operators.base import LinearMap
 from tfunroll.operators.blur import trimmed
 from tfunroll.simulate.kernels import as_kernel
 from tfunroll.task import task_named
-from tfunroll.training.corpus import Corpus
+from tfunroll.training.corpus import Corpus, Pair, paired
 from tfunroll.training.images import examples
 from tfunroll.training.images.experiment import ImageExperiment
 from tfunroll.training.images.objective import Objective
 from tfunroll.training.images.patches import Patches, validation_crops
-from tfunroll.training.pairs import Pair, paired
 from tfunroll.training.recipe import Recipe
 from tfunroll.training.settings import Scope
 from tfunroll.training.unrolled_settings import UnrolledSettings
