@@ -77,7 +77,8 @@ class RobustStep(AnnealedStep):
 def _misfits(estimate: Tensor, measurement: Tensor, operator: Operator) -> tuple[Tensor, ...]:
     """y − Φx, what a gamma of 2 would add to Φx, and each sample's brightness, from 1 to 2."""
     black = ops.min(measurement, (1, 2, 3), keepdims=True)
-    span = ops.max(measurement, (1, 2, 3), keepdims=True) - black + 1e-3
+    # With one σ more, so that a blank tile has a range too.
+    span = ops.max(measurement, (1, 2, 3), keepdims=True) - black + 1
     black, span = ops.stop_gradient(black), ops.stop_gradient(span)
     light = ops.square(ops.relu(ops.stop_gradient(estimate) - black) / span + TOE)
     predicted = operator.forward(estimate)

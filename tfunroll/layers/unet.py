@@ -7,6 +7,7 @@ import numpy as np
 from keras import ops
 
 from tfunroll.layers.convolution import MatrixConvolution, ResidualBlock
+from tfunroll.layers.filter_bank import mirror
 from tfunroll.layers.precision import hidden_policy
 from tfunroll.types import Shape, Tensor
 
@@ -83,10 +84,7 @@ class UNetProx(TwoLevels):
 def as_cells(images: Tensor) -> Tensor:
     """The 12 values of each 2x2 pixels, on the network's grid. Missing channels are zero."""
     _, height, width, channels = ops.shape(images)
-    for axis, length in ((1, height), (2, width)):
-        edge = images[:, -1:] if axis == 1 else images[:, :, -1:]
-        images = ops.concatenate([images, ops.repeat(edge, -length % GRID, axis)], axis)
-    cells = ops.space_to_depth(images, 2)
+    cells = ops.space_to_depth(mirror(images, (0, -height % GRID), (0, -width % GRID)), 2)
     return cells if channels == 3 else ops.matmul(cells, np.eye(12, dtype="float32")[::3])
 
 
