@@ -13,6 +13,8 @@ from tfunroll.operators import Operator
 from tfunroll.types import Shape, Tensor
 
 HIDDEN = 32
+BRIGHTEST = 2.0
+"""In ranges of the measurement. Squaring more would feed ringing back into itself."""
 TOE = 0.06
 """No light is taken to lie this share of the range below the darkest sample."""
 
@@ -63,9 +65,11 @@ class RobustStep(AnnealedStep):
         hidden = ops.relu(hidden + ops.cast(overall[..., 1:], hidden.dtype))
 
         trust, share, error = (as_pixels(x, estimate) for x in ops.split(self.write(hidden), 3, -1))
-        screened = 1.1 * ops.sigmoid(2.3 + 2 * trust) * (residual - share * bend) + error
+        # The inverse amplifies these and the next step reads the result, so each is bounded.
+        screened = residual - 1.5 * ops.tanh(share) * bend
+        screened = ops.sigmoid(3 + 2 * trust) * screened + ops.tanh(error)
         residual += doubt * (screened - residual)
-        weight = self.weight(contrast) * ops.exp(3 * doubt * ops.tanh(overall[..., :1] / 2))
+        weight = self.weight(contrast) * (1 + doubt * 30 * ops.sigmoid(2 * overall[..., :1] - 5))
         told = self.tell(hidden) * ops.cast(doubt, hidden.dtype)
         stepped = estimate + operator.correction(operator.visible(residual), weight)
         return stepped, told if memory is None else memory + told
@@ -80,11 +84,12 @@ def _misfits(estimate: Tensor, measurement: Tensor, operator: Operator) -> tuple
     # With one σ more, so that a blank tile has a range too.
     span = ops.max(measurement, (1, 2, 3), keepdims=True) - black + 1
     black, span = ops.stop_gradient(black), ops.stop_gradient(span)
-    light = ops.square(ops.relu(ops.stop_gradient(estimate) - black) / span + TOE)
+    shade = ops.clip((estimate - black) / span, 0, BRIGHTEST)
     predicted = operator.forward(estimate)
-    coded = (ops.sqrt(ops.maximum(operator.forward(light), TOE**2)) - TOE) * span + black
+    light = ops.maximum(operator.forward(ops.square(shade + TOE)), TOE**2)
+    coded = (ops.sqrt(light) - TOE) * span + black
     brightness = 1 + (measurement - black) / span
-    return measurement - predicted, coded - ops.stop_gradient(predicted), brightness
+    return measurement - predicted, coded - predicted, brightness
 
 
 def _companded(values: Tensor) -> Tensor:

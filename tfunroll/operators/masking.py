@@ -38,7 +38,9 @@ class Masking(Operator):
             filled = (values + COARSER_WEIGHT * _cropped(filled, values)) / (
                 weights + COARSER_WEIGHT
             )
-            filled = ops.average_pool(ops.repeat(ops.repeat(filled, 2, 1), 2, 2), 3, 1, "same")
+            filled = ops.average_pool(
+                ops.depth_to_space(ops.tile(filled, (1, 1, 1, 4)), 2), 3, 1, "same"
+            )
         return pyramid[0][0] + (1 - self.known) * _cropped(filled, measurement)
 
     def correction(self, residual: Tensor, weight: Tensor) -> Tensor:
