@@ -3,6 +3,7 @@
 import gc
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import skimage.data
@@ -29,9 +30,13 @@ RUNS = {
 def train_all(folder, strategy=None, kinds=RUNS):
     """The weights are stored where a test finds them, whether this process is the chief or not."""
     for name in kinds:
-        model = tfunroll.fit(
-            **RUNS[name], steps=12, out=folder / name, strategy=strategy, verbose=False
-        )
+        # Pictures and sounds take longer than these runs, and have nothing to do with replicas.
+        with mock.patch.multiple(
+            "tfunroll.training.speech.clips.Clips", show=mock.DEFAULT, save_picture=mock.DEFAULT
+        ):
+            model = tfunroll.fit(
+                **RUNS[name], steps=12, out=folder / name, strategy=strategy, verbose=False
+            )
         folder.mkdir(exist_ok=True)
         np.savez(folder / f"{name}.npz", *model.get_weights())
 

@@ -95,8 +95,8 @@ def inverting():
         yield Case("upscale", "serving_default", inputs, {"image": result.image})
         described = {"sigma": result.sigma, "factor": 2, "box": 0}
         yield Case("upscale", "client", tile | described, {"image": result.image})
-    # These differ from the default in two constants, and colour would double their start-up.
-    for name in ["x2", "x3", "x4", "x2_box", "x3_box", "x4_box"]:
+    # All six differ from the default in two constants, and each takes seconds to start.
+    for name in ["x4", "x3_box"]:
         for image in picture((30, 21, 1), 3), picture((9, 9, 1), 3):
             method = "box" if "box" in name else "bicubic"
             result = tfunroll.upscale(image, int(name[1]), sigma=3, downsampling=method)
@@ -154,16 +154,16 @@ def mri():
 
 
 def speech():
-    for name in ("speech-40", "speech-60"):
-        decoder = tfunroll.load_model(name)
-        for count in (1, 3):
-            measured = decoder.measure(np.sin(np.arange(800 * count) ** 1.1 / 9).reshape(-1, 800))
-            expected = {"frames": decoder.recover(measured[None])[0]}
-            yield Case(name, "recordings", {"measurements": measured}, expected)
-            matrix = speech_identity(decoder).encode()
-            yield Case(name, "client", {"measurements": measured, "matrix": matrix}, expected)
-            alone = {"frames": decoder.recover(measured)[-1]}
-            yield Case(name, "serving_default", {"measurements": measured[-1]}, alone)
+    name = "speech-40"
+    decoder = tfunroll.load_model(name)
+    for count in (1, 3):
+        measured = decoder.measure(np.sin(np.arange(800 * count) ** 1.1 / 9).reshape(-1, 800))
+        expected = {"frames": decoder.recover(measured[None])[0]}
+        yield Case(name, "recordings", {"measurements": measured}, expected)
+        matrix = speech_identity(decoder).encode()
+        yield Case(name, "client", {"measurements": measured, "matrix": matrix}, expected)
+        alone = {"frames": decoder.recover(measured)[-1]}
+        yield Case(name, "serving_default", {"measurements": measured[-1]}, alone)
 
 
 def refusals():

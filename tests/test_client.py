@@ -68,7 +68,8 @@ def urls(request):
 def test_signatures_and_refusals_come_through(scheme, urls, request):
     real = request.node.callspec.params["urls"] == "real"
     # The C++ loader has run all of them, so the double need only show each kind of value.
-    for case in all_cases() if real else [*itertools.islice(denoising(), 2), *refusals(), TINY]:
+    refused = (case for case in refusals() if case.model != "upscale" and case.signature != "bytes")
+    for case in all_cases() if real else [*itertools.islice(denoising(), 2), *refused, TINY]:
         if scheme == "http" and np.isnan(case.inputs.get("image", 0)).any():
             case = case._replace(expected="NaN")
         try:

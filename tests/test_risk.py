@@ -12,6 +12,7 @@ from PIL import Image
 import tfunroll
 import train.calibrate
 from tfunroll import risk
+from tfunroll.models.card import read_card
 from tfunroll.models.tiles import Tiling
 from tfunroll.risk.plane import Subject, sure
 from tfunroll.risk.sensitivity import finite_difference
@@ -145,19 +146,24 @@ def test_a_stack_combines_its_planes(camera, rng):
     np.testing.assert_allclose(together.error_map[1], apart[1].error_map, rtol=1e-5)
 
 
-def test_the_calibrate_command_records_its_fit_or_refuses_few_copies(shipped, camera, tmp_path):
+def test_the_calibrate_command_records_its_fit_or_refuses_few_copies(
+    shipped, camera, tmp_path, monkeypatch
+):
     model = shutil.copytree(shipped.folder, tmp_path / "model")
-    for index, tile in enumerate(camera.reshape(4, 80, 4, 80).swapaxes(1, 2).reshape(16, 80, 80)):
+    for index, tile in enumerate(camera.reshape(4, 80, 4, 80)[:, :, 1]):
         Image.fromarray(tile.astype(np.uint8)).save(tmp_path / f"{index}.png")
 
     def run(copies):
         arguments = [str(model), "--data", str(tmp_path), "--copies", copies]
         return CliRunner().invoke(train.calibrate.main, arguments)
 
-    assert "needs 50 usable copies" in run("1").stderr
-    assert run("4").exit_code == 0
-    calibration = tfunroll.load_model(model).card.calibration
-    assert 50 <= calibration["cases"] <= 71 and calibration["data"] == tmp_path.name
+    monkeypatch.setattr("tfunroll.training.calibration.FEW_CASES", 8)
+    monkeypatch.setattr("tfunroll.load_model", lambda _: shipped)  # Which is traced already.
+    monkeypatch.setattr(shipped, "folder", model)
+    assert "needs 8 usable copies" in run("1").stderr
+    assert run("3").exit_code == 0
+    calibration = read_card(model).calibration
+    assert 8 <= calibration["cases"] <= 14 and calibration["data"] == tmp_path.name
 
 
 def test_an_uncalibrated_model_borrows_the_shipped_ones_calibration(small_network, camera, rng):

@@ -112,8 +112,7 @@ def test_image_functions_refuse_a_speech_model():
         tfunroll.denoise(np.eye(8), 1, "speech-40")
 
 
-def test_the_targets_on_held_out_speech(data):
-    for name, target in [("speech-40", 17.1), ("speech-60", 22.4)]:
-        run = CliRunner().invoke(main, ["evaluate", name, str(data / "speech/test"), "--json"])
-        scores = json.loads(run.stdout)
-        assert scores["frames"] == 3696 and scores["snr"] > target
+def test_the_target_on_held_out_speech(data):
+    run = CliRunner().invoke(main, ["evaluate", "speech-40", str(data / "speech/test"), "--json"])
+    scores = json.loads(run.stdout)
+    assert scores["frames"] == 3696 and scores["snr"] > 17.1

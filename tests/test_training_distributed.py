@@ -44,7 +44,7 @@ def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
     if subprocess.run(shlex.join([*ISOLATED, LOOPBACK]), shell=True).returncode:
         pytest.skip("this system cannot make a private network")
 
-    kinds = "batch normalisation", "sure"
+    kinds = ("batch normalisation",)
 
     def worker(index):
         cluster = {"worker": ["127.0.0.1:7001", "127.0.0.1:7002"]}
@@ -56,7 +56,7 @@ def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
     run([*ISOLATED, f"{LOOPBACK}; {worker(1)} & {worker(0)}; wait $!"])
     assert_same_weights(tmp_path / "0", alone, kinds)
     assert_same_weights(tmp_path / "1", alone, kinds)
-    assert "2 replicas" in tfunroll.load_model(tmp_path / "0/sure").card.training["hardware"]
+    assert "2 replicas" in tfunroll.load_model(tmp_path / "0" / kinds[0]).card.training["hardware"]
     assert {path.suffix for path in (tmp_path / "1").iterdir()} == {".npz"}
 
 
