@@ -114,6 +114,8 @@ def identity_error(
     `stripes` is the variance that is left of those, which is known to within a factor of 2.
     """
     correction, spread = calibration(features_of(means, noise, count))
+    # Simulated scenes can be smoother than real ones, whose error seldom falls below tr JC.
+    correction = tf.maximum(correction, 0.3 * correction)
     error, stripes = posterior_variance(means) * tf.exp(correction), stripes / noise.sigma**2
     # Coding errors follow the scene, so probes say nothing of them, nor of the noise that they hid.
     doubts = [spread * error, noise.verdicts.compression * error, 0.7 * stripes]
