@@ -69,7 +69,7 @@ class RobustStep(AnnealedStep):
         screened = residual - 1.5 * ops.tanh(share) * bend
         screened = ops.sigmoid(3 + 2 * trust) * screened + ops.tanh(error)
         residual += doubt * (screened - residual)
-        weight = self.weight(contrast) * (1 + doubt * 30 * ops.sigmoid(2 * overall[..., :1] - 5))
+        weight = self.weight(contrast) * ops.exp(doubt * 6 * ops.sigmoid(overall[..., :1] - 3))
         told = self.tell(hidden) * ops.cast(doubt, hidden.dtype)
         stepped = estimate + operator.correction(operator.visible(residual), weight)
         return stepped, told if memory is None else memory + told
@@ -89,7 +89,7 @@ def _misfits(estimate: Tensor, measurement: Tensor, operator: Operator) -> tuple
     light = ops.maximum(operator.forward(ops.square(shade + TOE)), TOE**2)
     coded = (ops.sqrt(light) - TOE) * span + black
     brightness = 1 + (measurement - black) / span
-    return measurement - predicted, coded - predicted, brightness
+    return measurement - predicted, ops.relu(coded - predicted), brightness
 
 
 def _companded(values: Tensor) -> Tensor:

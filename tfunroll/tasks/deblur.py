@@ -26,7 +26,7 @@ TASK = Task(
     architectures=ARCHITECTURES | {"full": replace(ARCHITECTURES["full"], step="robust")},
     recipes=RECIPES
     | {
-        "full": replace(RECIPES["full"], open_share=0.45),
+        "full": replace(RECIPES["full"], batch_size=32, open_share=0.45),
         "paper": replace(RECIPES["paper"], kernel="gaussian:1.6"),
     },
     options=("kernel", "open_share"),

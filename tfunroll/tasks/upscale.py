@@ -26,7 +26,7 @@ TASK = Task(
     | {name: replace(ARCHITECTURES[name], iterations=3, blocks=1) for name in ("fast", "full")},
     recipes=RECIPES
     | {
-        "full": replace(RECIPES["full"], batch_size=32, patch_size=96),
+        "full": replace(RECIPES["full"], batch_size=64, patch_size=96),
         "paper": replace(RECIPES["paper"], factor=2, downsampling="box", sigma=0.0),
     },
     options=("factor", "downsampling"),

@@ -16,6 +16,8 @@ from tfunroll.types import Array, Example, Tensor
 FAINT_SIGMA = 2.5
 EASY_ERROR = 0.004
 """An error below this share of the squared contrast is hard to see, and so counts for less."""
+LIGHT_WEIGHT = 15.0
+"""Of errors in local means. The squared error alone hardly minds a spot that loses light."""
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,22 @@ class Degraded(Supervised):
         return rng.lognormal(np.log(contrast + 1e-9), 0.2 * (not validating)).astype(np.float32)
 
     def stacked(self, members: list[Degradation], rng: Generator, validating: bool) -> Example:
+        members = [
+            each._replace(headroom=0 * each.clean) if each.headroom is None else each
+            for each in members
+        ]
         fields = zip(Degradation._fields, zip(*members, strict=True), strict=True)
         example = {name: 255 * np.array(values, np.float32) for name, values in fields}
         return example | {"contrast": self.contrasts(example["measurement"], rng, validating)}
+
+    def squares(self, estimate: Tensor, example: Example) -> Tensor:
+        if not self.real:
+            return super().squares(estimate, example)
+        # A blown light may be anything from white to its true brightness.
+        error = estimate - example["clean"]
+        error -= ops.minimum(ops.relu(error), example["headroom"])
+        light = ops.average_pool(error * self.counted(example), 12, 4, "same")
+        return ops.square(error) + LIGHT_WEIGHT * ops.mean(ops.square(light), (1, 2), keepdims=True)
 
     def loss(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         error = self.squared_error(network, example, training)

@@ -49,12 +49,15 @@ class Supervised(Objective):
 
     def squared_error(self, network: UnrolledNetwork, example: Example, training: bool) -> Tensor:
         estimates = self.unroll(network, example, example["measurement"], training)
-        *early, squares = (ops.square(estimate - example["clean"]) for estimate in estimates)
+        *early, squares = (self.squares(estimate, example) for estimate in estimates)
         if self.early_share and early:
             squares += self.early_share * (sum(early) / len(early) - squares)
         counted = self.counted(example)
         error = ops.mean(counted * squares, axis=(1, 2, 3))
         return error / ops.maximum(ops.mean(counted, axis=(1, 2, 3)), 1e-3)
+
+    def squares(self, estimate: Tensor, example: Example) -> Tensor:
+        return ops.square(estimate - example["clean"])
 
     def counted(self, example: Example) -> Tensor:
         """1 for the pixels whose error counts, in a shape that broadcasts."""
