@@ -17,6 +17,7 @@ from tfunroll.models.unrolled import UnrolledNetwork, contrast_of
 from tfunroll.noise.equivalent import sigma_in_graph
 from tfunroll.operators.blur import quick_open_blur, trimmed
 from tfunroll.restore.compiled import Make, shrinking, solver_of
+from tfunroll.restore.misfit import non_negative, revised_sigma
 from tfunroll.types import Tensor
 
 IMAGE = tf.TensorSpec((None, None, None, None), name="image")
@@ -32,8 +33,18 @@ def deblur_signatures(network: UnrolledNetwork) -> Signatures:
 
     def deblur_plane(plane: Tensor, sigma: Tensor, kernel: Tensor) -> Tensor:
         kernel = trimmed(kernel / tf.reduce_sum(kernel))
-        sigma = tf.cond(sigma < 0, lambda: sigma_in_graph(plane), lambda: sigma)
-        return solve(plane, sigma, contrast_of(plane[None])[0], kernel)["image"]
+        used = tf.cond(sigma < 0, lambda: sigma_in_graph(plane), lambda: sigma)
+        contrast = contrast_of(plane[None])[0]
+        trial = solve(plane, used, contrast, kernel)
+        revised = revised_sigma(plane, trial["predicted"], used)
+        return tf.cond(
+            (sigma < 0) & (revised > used),
+            lambda: solve(plane, revised, contrast, kernel)["image"],
+            lambda: trial["image"],
+        )
+
+    def unsigned(*inputs: Tensor) -> Tensor:
+        return non_negative(deblur(*inputs))
 
     def checks(kernel: Tensor) -> dict[str, Tensor]:
         total, mass = (tf.reduce_sum(values, (1, 2)) for values in (kernel, tf.abs(kernel)))
@@ -48,7 +59,7 @@ def deblur_signatures(network: UnrolledNetwork) -> Signatures:
             lambda *x: _arrays(deblur, checks(x[-1]), 1, *x), IMAGE, SIGMA, KERNEL
         ),
         "bytes": signature(
-            lambda *x: restore_files(deblur, checks(x[-1]), *x), BYTES, SIGMA, KERNEL
+            lambda *x: restore_files(unsigned, checks(x[-1]), *x), BYTES, SIGMA, KERNEL
         ),
         "client": signature(
             lambda *x: _tiles(solve, checks(x[-1]), 1, *x), IMAGE, SIGMA, CONTRAST, KERNEL

@@ -6,7 +6,8 @@ import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.io.images import read_image
+from tfunroll.io.images import read_image, write_image
+from tfunroll.io.picture import Picture
 from tfunroll.io.reporting import one_line_errors
 from tfunroll.io.tables import TABLE_SUFFIXES, read_table
 from tfunroll.types import Array
@@ -74,6 +75,14 @@ def read_kernel(path: Path) -> Array:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"it is too large for a kernel, at over {MAX_BYTES >> 20} MB")
         return normalised_kernel(_read_matlab(path) if suffix == ".mat" else read_table(path))
+
+
+def write_kernel(path: Path, kernels: Array) -> None:
+    """One kernel or a stack of them: floats, or a 16-bit PNG whose brightest entry is white."""
+    pages = kernels.reshape(-1, *kernels.shape[-2:], 1)
+    if path.suffix.lower() == ".png":
+        pages = np.rint(65535 * pages.clip(0) / pages.max()).astype(np.uint16)
+    write_image(path, Picture(pages))
 
 
 def _check_shape(shape: tuple[int, ...]) -> None:

@@ -10,7 +10,9 @@ from tfunroll.noise.description import WhiteNoise
 from tfunroll.noise.equivalent import equivalent_noise
 from tfunroll.planes import distinct_channels
 from tfunroll.restore.arrays import in_type
+from tfunroll.restore.misfit import non_negative, revised_sigma
 from tfunroll.restore.result import Result, overall_sigma
+from tfunroll.restore.window import richest_window
 from tfunroll.risk.measurement import MeasurementRisk, assess_measurement, summarise_measurements
 from tfunroll.risk.report import Risk, with_rounding
 from tfunroll.types import Array, Tensor
@@ -22,6 +24,8 @@ class Solver:
 
     run: Callable[[Array], Sequence[Tensor]]
     tiling: Tiling
+    conserves_light: bool = False
+    """Whether what an unsigned type cannot hold below zero is taken from the pixels around."""
 
     def __call__(self, plane: Array) -> list[Array]:
         return self.tiling.apply(self.run, plane)
@@ -31,6 +35,8 @@ class Solver:
 
         def stored(piece: Array) -> list[Tensor]:
             image, predicted = self.run(piece)
+            if self.conserves_light and view.dtype.kind == "u" and np.min(image) < 0:
+                image = non_negative(image)
             return [in_type(np.array(image), view.dtype), predicted]
 
         return self.tiling.apply(stored, plane, into=view)[1]
@@ -47,6 +53,8 @@ class Inversion:
     """For a plane and its σ."""
     find_noise: Callable[[Array], WhiteNoise] = equivalent_noise
     measurement_of: Callable[[Array], Array] = distinct_channels
+    fallible: bool = False
+    """Whether Φ may be wrong, so that an estimated σ is checked against the residual."""
 
     def restore(
         self, planes: list[Array], views: list[Array], restored: Array, sigma: float | None
@@ -57,8 +65,9 @@ class Inversion:
         noises, solvers, predictions = [], [], []
         for plane, view in zip(planes, views, strict=True):
             noises.append(self._noise(plane) if total_sigma is None else WhiteNoise(total_sigma))
-            solvers.append(self.solver(plane, noises[-1].sigma))
-            predictions.append(solvers[-1].fill(view, plane))
+            solver, predicted = self._fill(view, plane, noises[-1].sigma, sigma is None)
+            solvers.append(solver)
+            predictions.append(predicted)
 
         def assess(
             plane: Array, noise: WhiteNoise, solver: Solver, predicted: Array
@@ -72,6 +81,19 @@ class Inversion:
             return summarise_measurements(list(map(assess, planes, noises, solvers, predictions)))
 
         return Result(restored, overall_sigma(sigma, tuple(noises)), tuple(noises), risk)
+
+    def _fill(self, view: Array, plane: Array, sigma: float, guessed: bool) -> tuple[Solver, Array]:
+        if self.fallible and guessed:
+            # The trial on an ordinary picture is most often its result.
+            window = richest_window(plane)
+            whole, solver = window.shape == plane.shape, self.solver(plane, sigma)
+            predicted = solver.fill(view if whole else np.empty(window.shape, "f"), window)
+            revised = float(revised_sigma(np.float32(window), predicted, np.float32(sigma)))
+            if whole and revised <= np.float32(sigma):
+                return solver, predicted
+            sigma = revised
+        solver = self.solver(plane, sigma)
+        return solver, solver.fill(view, plane)
 
     def _noise(self, plane: Array) -> WhiteNoise:
         return self.find_noise(plane.astype(np.float32))

@@ -19,6 +19,8 @@ class Result:
     noise: tuple[Noise, ...]
     """The noise that was removed from each plane."""
     _assess: Callable[[], Risk] = field(repr=False)
+    kernel: Array | None = field(default=None, repr=False)
+    """The blur that was undone. A stack whose blur was estimated has one for each page."""
 
     @cached_property
     def risk(self) -> Risk:

@@ -57,7 +57,7 @@ def sharp_scene(photo: Array, rng: Generator, drawn_share: float) -> tuple[Array
 
 def blurred_capture(photo: Array, kernel: Array, rng: Generator) -> Degradation:
     scene, linear = sharp_scene(photo, rng, 0.35)
-    if rng.random() < (0.4 if linear else 0.02):
+    if rng.random() < (0.5 if linear else 0.05):
         scene, linear = _with_points(scene, rng), True
     blur = _uneven(kernel, rng) if rng.random() < 0.15 else partial(convolved, kernel=kernel)
     if linear:

@@ -16,7 +16,7 @@ from tfunroll.types import Array, Example, Tensor
 FAINT_SIGMA = 2.5
 EASY_ERROR = 0.004
 """An error below this share of the squared contrast is hard to see, and so counts for less."""
-LIGHT_WEIGHT = 15.0
+LIGHT_WEIGHT = 80.0
 """Of errors in local means. The squared error alone hardly minds a spot that loses light."""
 
 
