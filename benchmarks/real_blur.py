@@ -1,5 +1,6 @@
 """Default settings on blurs that are not exact: photographed shake, and simulated cameras."""
 
+from functools import partial
 from pathlib import Path
 
 import click
@@ -12,6 +13,7 @@ import tfunroll
 from benchmarks.common import data_argument, planes
 from tfunroll.evaluation.trials import PEAK, psnr
 from tfunroll.io.sources import read_planes
+from tfunroll.restore.blind import NO_BLUR, estimate_kernel
 from tfunroll.simulate.degradations import convolved, misjudged
 from tfunroll.simulate.kernels import as_kernel
 from tfunroll.simulate.sensors import as_bytes, as_jpeg
@@ -22,8 +24,8 @@ GAMMA = 2.2
 
 
 def aligned_psnr(image: Array, truth: Array) -> float:
-    """Levin et al.'s pictures are shifted by fractions of a pixel."""
-    image, truth = np.asarray(image[..., 0], float), truth[..., 0]
+    """Of the mean channel. Levin et al.'s pictures are shifted, and so is any blind result."""
+    image, truth = image.mean(axis=-1, dtype=float), truth.mean(axis=-1)
     shift = phase_cross_correlation(
         truth[INNER], image[INNER], upsample_factor=20, normalization=None
     )[0]
@@ -31,19 +33,21 @@ def aligned_psnr(image: Array, truth: Array) -> float:
     return psnr(moved[INNER], truth[INNER], PEAK)
 
 
-def photographed(data: Path, model: str) -> list[tuple[float, float]]:
+def photographed(data: Path, model: str, blind: bool) -> list[tuple[float, float]]:
     folder, scores = data / "images/levin09", []
     for path in sorted((folder / "blurred").iterdir()):
         scene, shake = path.stem.split("_")
         (sharp,) = read_planes(next((folder / "sharp").glob(f"{scene}.*")))
         kernel = np.load(data / f"kernels/levin09/k{shake[-1]}.npy")[::-1, ::-1]
         (blurred,) = read_planes(path)
-        restored = tfunroll.deblur(blurred, kernel, model=model).image
+        restored = tfunroll.deblur(blurred, None if blind else kernel, model=model).image
         scores.append((aligned_psnr(blurred, sharp), aligned_psnr(restored, sharp)))
     return scores
 
 
-def simulated(data: Path, images: str, model: str, fault: str) -> list[tuple[float, float]]:
+def simulated(
+    data: Path, images: str, model: str, fault: str, blind: bool = False
+) -> list[tuple[float, float]]:
     rng, scores = np.random.default_rng(0), []
     for number, photo in enumerate(planes(data, images)[:8], 1):
         kernel = np.pad(as_kernel(data / f"kernels/levin09/k{number}.npy"), 3)
@@ -56,8 +60,9 @@ def simulated(data: Path, images: str, model: str, fault: str) -> list[tuple[flo
             sharp, coded = (x.clip(0, 1) ** (1 / GAMMA) for x in (light, convolved(light, kernel)))
             blurred = as_jpeg(rng.normal(coded, 0.006), 90, rng)
         given, truth = np.rint(PEAK * blurred[INNER]).astype(np.uint8), PEAK * sharp[INNER]
-        restored = tfunroll.deblur(given, kernel, model=model).image
-        scores.append((psnr(given, truth, PEAK), psnr(restored, truth, PEAK)))
+        restored = tfunroll.deblur(given, None if blind else kernel, model=model).image
+        score = aligned_psnr if blind else partial(psnr, peak=PEAK)
+        scores.append((score(given, truth), score(restored, truth)))
     return scores
 
 
@@ -68,8 +73,10 @@ def simulated(data: Path, images: str, model: str, fault: str) -> list[tuple[flo
 def main(data: Path, model: str, images: str) -> None:
     """The simulations shake eight colour pictures, each by one of Levin's kernels."""
     cases = {
-        "photographed shake": photographed(data, model),
+        "photographed shake": photographed(data, model, blind=False),
+        "the same, with no kernel": photographed(data, model, blind=True),
         "in linear light, as JPEG": simulated(data, images, model, "gamma"),
+        "that, with no kernel": simulated(data, images, model, "gamma", blind=True),
         "the same, a stop overexposed": simulated(data, images, model, "blown"),
         "a misjudged kernel": simulated(data, images, model, "kernel"),
     }
@@ -79,6 +86,9 @@ def main(data: Path, model: str, images: str) -> None:
             f"{name}: {before.mean():.2f} -> {after.mean():.2f} dB, "
             f"least gain {min(after - before):.2f}"
         )
+    sharp = planes(data, images)
+    changed = sum(estimate_kernel(photo) is not NO_BLUR for photo in sharp)
+    click.echo(f"with no kernel, {changed} of {len(sharp)} sharp pictures would be changed")
 
 
 if __name__ == "__main__":

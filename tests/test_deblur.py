@@ -10,7 +10,9 @@ import tfunroll
 from tfunroll.models.folder import cached_model
 from tfunroll.operators import OpenBlur
 from tfunroll.restore.deblurring import deblurring
+from tfunroll.restore.misfit import non_negative
 from tfunroll.simulate.kernels import as_kernel, shake
+from tfunroll.simulate.sensors import as_jpeg
 
 SHAKE = shake(13, np.random.default_rng(1234))
 INNER = np.s_[16:-16, 16:-16]
@@ -152,3 +154,42 @@ def test_a_stack_is_restored_plane_by_plane_and_as_by_its_operator(sharp, rng):
 def test_bad_arguments_are_named(changes, message):
     with pytest.raises(tfunroll.InputError, match=message):
         tfunroll.deblur(np.eye(20), **{"kernel": "disk:2"} | changes)
+
+
+def photographed(light, kernel, rng):
+    """Blurred as light, then clipped, gamma-coded and compressed."""
+    coded = blur(light, kernel).clip(0, 1) ** (1 / 2.2)
+    return np.uint8(np.rint(255 * as_jpeg(rng.normal(coded, 0.005), 90, rng)))[INNER]
+
+
+@pytest.mark.parametrize(("kernel", "lamps", "gain"), [("disk:3", 0, 2), (SHAKE, 4, 4)])
+def test_it_sees_through_a_cameras_gamma_and_blown_lights(kernel, lamps, gain, astronaut, rng):
+    light = (astronaut[40:200, 48:208] / 255) ** 2.2 / (1 + lamps / 4)
+    for row, column in rng.integers(24, 136, (lamps, 2)):
+        light[row : row + 3, column : column + 3] = 30, 25, 10
+    given, truth = photographed(light, kernel, rng), 255 * light.clip(0, 1)[INNER] ** (1 / 2.2)
+    assert psnr(tfunroll.deblur(given, kernel).image, truth) > psnr(given, truth) + gain
+
+
+@pytest.mark.parametrize(
+    ("true", "told"), [("disk:3", "disk:3.6"), ("motion:13,30", "motion:15,35")]
+)
+def test_a_misjudged_kernel_does_no_harm(true, told, sharp, rng):
+    given, truth = rng.normal(blur(sharp, true), 1)[INNER], sharp[INNER]
+    assert psnr(tfunroll.deblur(given, told).image, truth) > psnr(given, truth)
+
+
+@pytest.mark.parametrize(("width", "photons"), [(1.1, 5000), (1.8, 40_000)])
+def test_spots_keep_their_light(width, photons, rng):
+    points = np.zeros((96, 96))
+    points[12::24, 12::24] = photons * rng.uniform(0.5, 1, (4, 4))
+    counts = np.uint16(50 + rng.poisson(blur(points, f"gaussian:{width}") + 10))
+    restored = tfunroll.deblur(counts, f"gaussian:{width}").image
+    assert restored.max() > 2 * counts.max()
+    assert np.sum(restored - 60.0) == pytest.approx(points.sum(), rel=0.05)
+
+
+def test_cutting_off_negative_values_adds_no_light(rng):
+    image = np.pad(rng.normal(1, 1, (30, 30, 1)), [(12, 12), (12, 12), (0, 0)]).astype("f")
+    cut = np.asarray(non_negative(image))
+    assert cut.min() == 0 and cut.sum() == pytest.approx(image.sum(), rel=1e-4)

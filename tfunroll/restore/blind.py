@@ -16,25 +16,38 @@ from tfunroll.types import Array
 
 NO_BLUR = np.ones((1, 1), np.float32)
 LARGEST_SIDE = 75
-SMALLEST_PICTURE = 64
+SMALLEST_PICTURE = 128
 """Anything narrower has too few edges to tell its blur from what it shows."""
 ZOOM = 2**-0.5
 ROUNDS = 5
 SPARSITY = 0.15, 0.04
 """The price of an edge pixel, at the coarsest and the finest scale, for a picture of variance 1."""
 RIDGE = 0.3
-GAMMA = 1.7
-"""Between linear data and a camera's, as either may come."""
 VALLEYS = 0.15, 0.22
 """Blur leaves less than the first of some coarse detail; a sharp picture's lens leaves more than
 the second of all of it."""
+COSTS = 1.17, 1.3
+"""A true kernel explains the edges about as cheaply as no blur does. A false one needs far more."""
 
 
 def estimate_kernel(page: Array) -> Array:
     """The blur of an (H, W, C) picture, on a square; or NO_BLUR itself, for a sharp one."""
-    if min(page.shape[:2]) < SMALLEST_PICTURE or not (light := _light(richest_window(page))).any():
+    window, shortest = richest_window(page)[..., :3].astype(float), min(page.shape[:2])
+    window -= window.min()
+    if shortest < SMALLEST_PICTURE or not np.ptp(window.mean(axis=-1)):
         return NO_BLUR
-    side = min(max(min(page.shape[:2]) // 7, 35), min(page.shape[:2]) // 4, LARGEST_SIDE)
+    side = min(max(shortest // 7, 35), shortest // 4, LARGEST_SIDE)
+    # Blur acts on light, which a camera codes by a gamma and other sources do not.
+    lights = (((window / window.max()) ** gamma).mean(axis=-1, keepdims=True) for gamma in (1, 2))
+    cost, kernel = min((_fitted(light, side) for light in lights), key=lambda fit: fit[0])
+    belief = min(np.interp(_valley(kernel), VALLEYS, (1, 0)), np.interp(cost, COSTS, (1, 0)))
+    blended = belief * kernel + (1 - belief) * np.pad(NO_BLUR, len(kernel) // 2)
+    return np.asarray(blended, np.float32) if belief else NO_BLUR
+
+
+def _fitted(light: Array, side: int) -> tuple[float, Array]:
+    """What the best kernel costs, as a multiple of what no blur does; and that kernel."""
+    light = (light - light.mean()) / (light.std() or 1)
     levels = np.arange(math.ceil(math.log(5 / side, ZOOM)), -1, -1)
     kernel = NO_BLUR
     for scale, sparsity in zip(ZOOM**levels, np.geomspace(*SPARSITY, len(levels)), strict=True):
@@ -43,9 +56,7 @@ def estimate_kernel(page: Array) -> Array:
         view = _View(smaller, len(kernel))
         for _ in range(ROUNDS):
             kernel = _tidied(view.kernel_step(view.cartoon(kernel, float(sparsity)), kernel))
-    belief = np.interp(_valley(kernel), VALLEYS, (1, 0))
-    blended = belief * kernel + (1 - belief) * np.pad(NO_BLUR, len(kernel) // 2)
-    return np.asarray(blended, np.float32) if belief else NO_BLUR
+    return view.cost(kernel) / view.cost(NO_BLUR), kernel
 
 
 class _View:
@@ -81,16 +92,26 @@ class _View:
             image = scipy.fft.irfft2(solved, self.shape)
         return image
 
+    def cost(self, kernel: Array) -> float:
+        """What `cartoon` minimises, at the finest scale's price."""
+        image = self.cartoon(kernel, SPARSITY[-1])
+        blurred = scipy.fft.irfft2(self.response(kernel) * scipy.fft.rfft2(image), self.shape)
+        edges = np.square(_gradients(image)).sum(0) > 1e-3
+        costs = np.square(blurred - self.picture) + SPARSITY[-1] * edges
+        return float(np.sum(self.taper * costs)) + 1e-9
+
     def kernel_step(self, image: Array, kernel: Array) -> Array:
         """argmin ‖k∗∇x − ∇y‖² + RIDGE·‖k‖² over k ≥ 0, by accelerated projected gradients."""
         edges, side = _gradients(image), len(kernel)
         strength = np.square(edges).sum(0)
         sharp = scipy.fft.rfft2(edges * (self.taper * (strength > 1.5 * strength.mean())))
-        target = self._lags((sharp.conj() * self.edges).sum(0), side // 2)
+        # A cartoon lacks fine texture, so fine detail counts for less.
+        weighted = sharp.conj() / (1 + 5 * self.roughness)
+        target = self._lags((weighted * self.edges).sum(0), side // 2)
         small = (scipy.fft.next_fast_len(2 * side, real=True),) * 2
-        gram = scipy.fft.rfft2(self._lags(np.square(np.abs(sharp)).sum(0), side - 1), small)
+        gram = scipy.fft.rfft2(self._lags((weighted * sharp).sum(0), side - 1), small)
         length, ahead = 1 / (np.abs(gram).max() + RIDGE), kernel
-        for step in range(40):
+        for step in range(80):
             explained = scipy.fft.irfft2(gram * scipy.fft.rfft2(ahead, small), small)
             descent = target - explained[side - 1 :, side - 1 :][:side, :side] - RIDGE * ahead
             last, kernel = kernel, np.maximum(ahead + length * descent, 0)
@@ -100,14 +121,6 @@ class _View:
     def _lags(self, spectrum: Array, reach: int) -> Array:
         lags = np.arange(-reach, reach + 1)
         return scipy.fft.irfft2(spectrum, self.shape)[np.ix_(*(lags % n for n in self.shape))]
-
-
-def _light(window: Array) -> Array:
-    """One channel of mean 0 and variance 1. Colour comes from cameras, which code it by a gamma."""
-    values = np.asarray(window[..., :3], float) - window.min()
-    values /= values.max() or 1
-    light = (values ** (GAMMA if values.shape[-1] == 3 else 1)).mean(axis=-1, keepdims=True)
-    return np.asarray((light - light.mean()) / (light.std() or 1), np.float32)
 
 
 def _gradients(image: Array) -> Array:
@@ -131,7 +144,7 @@ def _tidied(kernel: Array) -> Array:
     """Without specks, centred, and of sum 1."""
     if not kernel.any():
         return np.pad(NO_BLUR, len(kernel) // 2)
-    kernel = kernel * (kernel > 0.04 * kernel.max())
+    kernel = kernel * (kernel > 0.07 * kernel.max())
     labels, _ = scipy.ndimage.label(kernel, np.ones((3, 3)))
     masses = np.bincount(labels.ravel(), kernel.ravel())
     kernel = kernel * (masses > 0.05 * masses.max())[labels]
