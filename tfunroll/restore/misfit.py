@@ -10,6 +10,8 @@ from tfunroll.types import Tensor
 FITTING = 1.05
 """The residual that a right kernel leaves at most, in σ."""
 WORTH_A_PASS = 1.3
+LOUDEST_MISFIT = 0.14
+"""A share of the contrast. A higher σ would remove detail that the input has."""
 
 
 @per_channel_count
@@ -22,8 +24,9 @@ def revised_sigma(measured: Tensor, predicted: Tensor, sigma: Tensor) -> Tensor:
     residual = (measured - predicted)[None]
     middle = 3 * (_local_mean(residual, 3) - _local_mean(residual, 9))
     left = 1.25 * tf.maximum(*(tf.reduce_mean(tf.abs(x)) for x in (residual, middle)))
-    used = tf.maximum(sigma, FAINTEST_NOISE * contrast_of(measured[None])[0])
-    raised = used + 5 * (left - FITTING * used)
+    contrast = contrast_of(measured[None])[0]
+    used = tf.maximum(sigma, FAINTEST_NOISE * contrast)
+    raised = tf.minimum(used + 7 * (left - FITTING * used), LOUDEST_MISFIT * contrast)
     return tf.where(raised > WORTH_A_PASS * used, raised, sigma)
 
 
