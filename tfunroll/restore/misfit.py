@@ -10,7 +10,7 @@ from tfunroll.types import Tensor
 FITTING = 1.05
 """The residual that a right kernel leaves at most, in σ."""
 WORTH_A_PASS = 1.3
-LOUDEST_MISFIT = 0.14
+LOUDEST_MISFIT = 0.1
 """A share of the contrast. A higher σ would remove detail that the input has."""
 
 
