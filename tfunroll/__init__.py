@@ -16,10 +16,12 @@ if TYPE_CHECKING:
     from tfunroll.restore.reconstruction import reconstruct
     from tfunroll.restore.result import Result
     from tfunroll.restore.upscaling import upscale
+    from tfunroll.simulate.optics import Optics
     from tfunroll.training.run import fit
 
 __all__ = [
     "InputError",
+    "Optics",
     "Result",
     "connect",
     "deblur",
@@ -36,6 +38,7 @@ __all__ = [
 
 # Importing TensorFlow takes seconds, so each name waits for its first use.
 _HOMES = {
+    "Optics": "simulate.optics",
     "Result": "restore.result",
     "connect": "deploy.client",
     "deblur": "restore.deblurring",

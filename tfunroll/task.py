@@ -9,7 +9,17 @@ from typing import Any
 from tfunroll import runtime
 from tfunroll.errors import InputError
 
-NAMES = "denoise", "deblur", "upscale", "inpaint", "reconstruct", "mri", "speech"
+NAMES = (
+    "denoise",
+    "deblur",
+    "upscale",
+    "inpaint",
+    "reconstruct",
+    "mri",
+    "speech",
+    "denoise3d",
+    "deblur3d",
+)
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import click
 import tfunroll
 from tfunroll.cli.conventions import Command, options
 from tfunroll.evaluation.protocols import describe
+from tfunroll.task import task_named
 
 grey_option = click.option("--grey", is_flag=True, help="Spend all of the training on grey images.")
 
@@ -67,7 +68,8 @@ def train(task: str, settings: dict[str, Any], summary: Callable[..., str] | Non
     click.echo(f"Model        {model.folder}")
     click.echo(f"Picture      {model.folder / PICTURE_FILE}")
     click.echo(f"TensorBoard  tensorboard --logdir {model.folder / 'logs'}")
-    click.echo(f"SavedModel   {model.folder / str(latest_version(model.folder))}")
+    if task_named(task).signatures:
+        click.echo(f"SavedModel   {model.folder / str(latest_version(model.folder))}")
 
 
 def _summary(scores: dict[str, Any]) -> str:

@@ -73,6 +73,11 @@ def estimator_folder() -> Path:
     return Path(str(resources.files("tfunroll.saved_models"))) / "estimators" / "noise"
 
 
+def volume_folder(task: str) -> Path:
+    """That of a shipped network for volumes, which is neither exported nor served."""
+    return Path(str(resources.files("tfunroll.saved_models"))) / "volumes" / task
+
+
 def find_folder(model: str | os.PathLike[str]) -> Path:
     """The folder of a shipped name or a path. Write `./denoise` for a folder of a shipped name."""
     shipped = shipped_folders()

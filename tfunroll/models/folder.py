@@ -4,15 +4,17 @@ import functools
 import os
 import zipfile
 from pathlib import Path
+from typing import TypeVar
 
 import keras
 
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
-from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, write_card
+from tfunroll.models.card import CARD_FILE, Card, find_folder, read_card, volume_folder, write_card
 from tfunroll.models.served import Served
 from tfunroll.models.speech import SpeechDecoder
 from tfunroll.models.unrolled import UnrolledNetwork
+from tfunroll.models.volumes import VolumeNetwork
 from tfunroll.runtime import check_not_forked
 
 MODEL_FILE = "model.keras"
@@ -20,6 +22,7 @@ MODEL_FILE = "model.keras"
 Network = UnrolledNetwork | Served
 Model = Network | str | os.PathLike[str] | None
 """A loaded or served model, a shipped name or a model folder; None is the task's shipped one."""
+Volumetric = TypeVar("Volumetric", bound=VolumeNetwork)
 
 
 def load_model(model: str | os.PathLike[str]) -> keras.Model:
@@ -33,7 +36,7 @@ def load_model(model: str | os.PathLike[str]) -> keras.Model:
         if "arbitrary code" in str(error):
             raise InputError(f"{path} holds code, which is never loaded") from error
         raise InputError(f"{path} is missing, damaged or not a tfunroll model") from error
-    if not isinstance(network, UnrolledNetwork | SpeechDecoder):
+    if not isinstance(network, UnrolledNetwork | SpeechDecoder | VolumeNetwork):
         raise InputError(f"{path} is not a tfunroll model")
     network.card, network.folder = card, folder
     return network
@@ -52,6 +55,18 @@ def model_for(task: str, model: Model) -> Network:
     if network.card:
         network.card.check_task(task)
     return network
+
+
+def volume_model(kind: type[Volumetric], model: Model | VolumeNetwork = None) -> Volumetric:
+    """As `model_for`. The shipped one is named as its task is."""
+    check_not_forked()
+    if isinstance(model, Served):
+        raise InputError("a server deblurs planes only, not volumes")
+    if not isinstance(model, keras.Model):
+        model = cached_model(volume_folder(kind.TASK) if model in (None, kind.TASK) else model)
+    if not isinstance(model, kind):
+        raise InputError(f"the model was not trained to {kind.TASK}")
+    return model
 
 
 @functools.lru_cache(maxsize=4)
