@@ -18,26 +18,43 @@ LUMA = np.array([[0.299], [0.587], [0.114]], np.float32)
 
 def as_stack(image: Array, channel_axis: int | None = None, stack_axis: int | None = None) -> Array:
     """A view of `image` as (planes, height, width, channels); writing to it writes to `image`."""
-    for axis in (channel_axis, stack_axis):
+    return as_volumes(image, channel_axis, stack_axis)[:, 0]
+
+
+def as_volumes(
+    image: Array,
+    channel_axis: int | None = None,
+    stack_axis: int | None = None,
+    depth_axis: int | None = None,
+) -> Array:
+    """A view of `image` as (volumes, depth, height, width, channels)."""
+    for axis in (channel_axis, stack_axis, depth_axis):
         if not isinstance(axis, Integral | None):
             raise InputError(f"an axis is one whole number, not {axis!r}; reshape to one stack")
-    if channel_axis is None and image.ndim == 3 + (stack_axis is not None):
-        last_is_stack = stack_axis is not None and stack_axis % image.ndim == image.ndim - 1
-        channel_axis = -2 if last_is_stack else -1
+    outer = [axis for axis in (stack_axis, depth_axis) if axis is not None]
+    if channel_axis is None and image.ndim == 3 + len(outer):
+        channel_axis = max(
+            set(range(-image.ndim, 0)) - {x % image.ndim - image.ndim for x in outer}
+        )
         if image.shape[channel_axis] > MAX_CHANNELS:
             raise InputError(
                 f"shape {image.shape} is ambiguous: name its channel_axis or its stack_axis"
+                + ", or a volume's depth_axis" * (depth_axis is None)
             )
-    named = {0: stack_axis, -1: channel_axis}
-    moves = {place: axis for place, axis in named.items() if axis is not None}
-    valid = {axis % image.ndim for axis in moves.values() if -image.ndim <= axis < image.ndim}
-    if image.ndim != 2 + len(moves) or len(valid) != len(moves):
+    named = {0: stack_axis, 1: depth_axis, 4: channel_axis}
+    given = [axis for axis in named.values() if axis is not None]
+    valid = {axis % image.ndim for axis in given if -image.ndim <= axis < image.ndim}
+    if image.ndim != 2 + len(given) or len(valid) != len(given):
+        sides = "height, width" if depth_axis is None else "depth, height, width"
         raise InputError(
-            f"expected an image of shape (height, width) or (height, width, channels), not "
+            f"expected an image of shape ({sides}) or ({sides}, channels), not "
             f"{image.shape} with channel_axis={channel_axis} and stack_axis={stack_axis}"
+            + f" and depth_axis={depth_axis}"
+            * (depth_axis is not None)
         )
-    moved = np.moveaxis(image, list(moves.values()), list(moves))
-    return np.expand_dims(moved, [place for place in named if place not in moves])
+    places = [*range(len(outer)), -1][: len(given)]
+    missing = [place for place, axis in named.items() if axis is None]
+    return np.expand_dims(np.moveaxis(image, given, places), missing)
 
 
 def check_array(image: Array) -> None:

@@ -1,5 +1,6 @@
 """Blur kernels from arrays and files, checked and normalised."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -18,11 +19,16 @@ MAX_BYTES = 16 << 20
 
 def normalised_kernel(kernel: npt.ArrayLike) -> Array:
     """float32, with a sum of 1."""
+    return with_unit_sum(_without_background(checked_weights(kernel, _check_shape)))
+
+
+def checked_weights(kernel: npt.ArrayLike, check_shape: Callable[[tuple[int, ...]], None]) -> Array:
+    """float64, with a largest magnitude of 1."""
     try:
         array = np.asarray(kernel)
     except ValueError:
         raise InputError("the kernel's rows differ in length") from None
-    _check_shape(array.shape)
+    check_shape(array.shape)
     if array.dtype.kind not in "biuf":
         raise InputError(f"the kernel must hold real numbers, not {array.dtype}")
     array = array.astype(np.float64)
@@ -30,7 +36,10 @@ def normalised_kernel(kernel: npt.ArrayLike) -> Array:
         raise InputError("the kernel has NaN or infinite values")
     if not array.any():
         raise InputError("the kernel is empty: it is all zero")
-    array = _without_background(array / np.abs(array).max())
+    return array / np.abs(array).max()
+
+
+def with_unit_sum(array: Array) -> Array:
     if array.sum() <= 1e-3 * np.abs(array).sum():
         raise InputError("the kernel sums to zero or less, so it is not a blur")
     return (array / array.sum()).astype(np.float32)

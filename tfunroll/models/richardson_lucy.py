@@ -49,6 +49,13 @@ class VolumeBlur:
         self.window = tuple(map(slice, shape))
         lengths = (int(n) for n in np.add(shape, _unknown_zone(psf)))
         self.grid = shape if wraps else tuple(scipy.fft.next_fast_len(n, True) for n in lengths)
+        if not wraps:  # Light that goes farther than the grid is lost, and does not come round.
+            psf = psf[
+                tuple(
+                    slice(max(k // 2 - n // 2, 0), k // 2 + (n + 1) // 2)
+                    for k, n in zip(psf.shape, self.grid, strict=True)
+                )
+            ]
         places = [(np.arange(k) - k // 2) % n for k, n in zip(psf.shape, self.grid, strict=True)]
         centred = np.zeros(self.grid, np.float32)
         np.add.at(centred, np.ix_(*places), psf)
@@ -85,14 +92,16 @@ class Descent(NamedTuple):
     """That of the measurement's noise."""
     coverage: Array
     """The share of each voxel's light that was recorded."""
+    stray: Array
+    """The recorded light that the last estimate puts down to what lies beyond the volume."""
     summary: Array
     """The logarithms of the number of iterations and of `VolumeBlur.passes`."""
 
 
 def descend(
     measured: Array, blur: VolumeBlur, detector: Detector, iterations: int | None = None
-) -> tuple[Descent, Array, int]:
-    """Also the last estimate of the whole grid, and the iterations that were run.
+) -> tuple[Descent, int]:
+    """Also the number of iterations that were run.
 
     Unless their number is given, they stop when Φx no longer gets nearer to the noiseless
     measurement. Mallows's Cp tells that, with the degrees of freedom from one added probe.
@@ -119,7 +128,9 @@ def descend(
             break
     summary = np.log([count / 24, *(30 * np.array(blur.passes()) + 0.01)], dtype=np.float32)
     estimates = np.stack([kept[at] for at in KEPT])
-    return Descent(estimates, deviation, coverage[blur.window], summary), scene, count
+    scene[blur.window] = 0
+    stray = np.maximum(blur.forward(scene), 0)
+    return Descent(estimates, deviation, coverage[blur.window], stray, summary), count
 
 
 def _iterates(

@@ -108,16 +108,16 @@ class VolumeDeconvolver(VolumeNetwork):
 
     def add_layers(self, width: int) -> None:
         count = len(KEPT)
-        self.lift = PlaneConvolution(4 * count + 3, width, 3)
+        self.lift = PlaneConvolution(4 * count + 4, width, 3)
         self.across = PlaneConvolution(3 * width, width)
         self.setting = PlaneConvolution(self.SUMMARY, width, gain=0.3)
         self.project = PlaneConvolution(width, 4 * (count + 1), 3, gain=0.01)
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         first, second, third, last = (as_cells(inputs["estimates"][:, at]) for at in range(4))
-        deviation, coverage = (
+        deviation, coverage, stray = (
             ops.mean(as_cells(inputs[name]), -1, keepdims=True)
-            for name in ("deviation", "coverage")
+            for name in ("deviation", "coverage", "stray")
         )
         power = plane_mean(plane_mean(ops.square(third / 2) + ops.square(last / 2)), 5)
         around, present = (sum(neighbours(x, (-1, 0, 1))) for x in (power, ops.ones_like(power)))
@@ -127,6 +127,7 @@ class VolumeDeconvolver(VolumeNetwork):
         seen = [ops.arcsinh(x) for x in (2 * terms[0], *terms[1:])]
         seen[0] -= 1.2
         context = [ops.log(unit / deviation) / 2 - 1, 4 * (coverage - 0.8)]
+        context.append(ops.arcsinh(5 * stray / unit))
         # The unit hides how the brightness changes from one place to the next.
         context.append(2 * (ops.log(unit) - plane_mean(ops.log(unit), 5)))
         lifted = self.lift(ops.concatenate([*seen, *context], -1))

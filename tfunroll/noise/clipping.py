@@ -34,6 +34,12 @@ def undo_clipping(denoised: Tensor, sigma: Tensor, low: Tensor, high: Tensor) ->
     return estimate
 
 
+def clipped_mean(values: Tensor, sigma: Tensor, low: Tensor, high: Tensor) -> Tensor:
+    """E clip(values + noise), which `undo_clipping` inverts."""
+    lifted, lowered = (_overshoot(gap / sigma)[0] for gap in (low - values, values - high))
+    return values + sigma * (lifted - lowered)
+
+
 def lost_at_top(denoised: Tensor, deviation: Tensor, high: Tensor) -> Tensor:
     """How far clipping has lowered the mean, given the `deviation` of the noise that it left.
 

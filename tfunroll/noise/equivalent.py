@@ -26,8 +26,12 @@ def equivalent_sigma(profile: Profile, blocks: Tensor) -> Tensor:
     """
     means = tf.sort(tf.reduce_mean(blocks[:, 7:9, 7:9], axis=(1, 2, 3)))
     typical = profile.variance(tf.fill((1, 1, 1), means[tf.size(means) // 2]))[0, 0, 0]
-    middle = tf.reduce_sum(profile.spectrum[0] * _MIDDLE) / _MIDDLE.sum()
-    return profile.sigma * tf.sqrt(typical * tf.maximum(middle, 1.0))
+    return profile.sigma * tf.sqrt(typical * loudness(profile))
+
+
+def loudness(profile: Profile) -> Tensor:
+    """The power of luma's middle frequencies, in σ², and at least 1."""
+    return tf.maximum(tf.reduce_sum(profile.spectrum[0] * _MIDDLE) / _MIDDLE.sum(), 1.0)
 
 
 @per_channel_count

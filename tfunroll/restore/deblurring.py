@@ -11,10 +11,12 @@ from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.compiled import inverter
+from tfunroll.restore.deconvolution import deconvolve
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result
 from tfunroll.restore.runner import local
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
+from tfunroll.simulate.optics import Optics
 from tfunroll.types import Array
 
 Boundary = Literal["open", "circular"]
@@ -22,13 +24,15 @@ Boundary = Literal["open", "circular"]
 
 def deblur(
     image: Array,
-    kernel: Kernel,
+    kernel: Kernel | Optics,
     sigma: float | None = None,
     boundary: Boundary = "open",
     model: Model = None,
     *,
     channel_axis: int | None = None,
     stack_axis: int | None = None,
+    depth_axis: int | None = None,
+    progress: bool = True,
 ) -> Result:
     """Undo a known blur of an (H, W) or (H, W, C) image of any real type, size and units.
 
@@ -36,6 +40,9 @@ def deblur(
     "motion:15,30". It is normalised, and convolved as by `scipy.ndimage.convolve`. `sigma` is the
     noise's standard deviation in the image's units, and is estimated by default. An "open"
     boundary assumes nothing about the scene beyond the border; a "circular" one wraps around.
+
+    With a `depth_axis` the image is a volume, and `kernel` is its PSF: a 3-D array with the volume's
+    axes, a file or `Optics`. A long run shows its `progress`.
 
     >>> import scipy.ndimage, skimage.data
     >>> sharp = skimage.data.camera()[100:200, 200:300]
@@ -48,6 +55,11 @@ def deblur(
     check_sigma(sigma)
     if boundary not in ("open", "circular"):
         raise InputError(f"boundary must be open or circular, not {boundary!r}")
+    if depth_axis is not None:
+        axes = channel_axis, stack_axis, depth_axis
+        return deconvolve(image, kernel, sigma, boundary == "circular", model, axes, progress)
+    if isinstance(kernel, Optics):
+        raise InputError("optics give the PSF of a volume; name its depth_axis")
     weights = as_kernel(kernel)
     _check_fits(trimmed(weights), as_stack(image, channel_axis, stack_axis).shape[1:3])
     inversion = deblurring(model_for("deblur", model), weights, boundary)

@@ -1,31 +1,31 @@
 """`tfunroll.denoise`: arrays of any type and layout in, a Result out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
 import numpy.typing as npt
 
 from tfunroll.errors import InputError
-from tfunroll.models.folder import Model, Network, cached_model, model_for
+from tfunroll.models.folder import Model, model_for
 from tfunroll.noise.description import Noise
-from tfunroll.noise.estimation import Kind, check_kind, noise_of, sample
-from tfunroll.noise.removal import Denoiser
-from tfunroll.planes import as_stack, check_array, check_sigma, fingerprint
+from tfunroll.noise.estimation import Kind, check_kind
+from tfunroll.planes import as_volumes, check_array, check_sigma
+from tfunroll.restore.columns import Column, runs_of
+from tfunroll.restore.denoised_plane import DenoisedPlane
 from tfunroll.restore.denoiser import denoiser_of, with_strength
 from tfunroll.restore.page_noise import noises_by_page
 from tfunroll.restore.pages import Page
+from tfunroll.restore.progress import progress_bar
 from tfunroll.restore.result import Result, overall_sigma
-from tfunroll.restore.storing import Stored, converted, store
-from tfunroll.risk.identity import REFERENCE_MODEL, Reference, calibration_of
-from tfunroll.risk.plane import assess, squared_distance, subject_of
-from tfunroll.risk.repeat import assess_by_repeat
-from tfunroll.risk.report import Estimate, Refusal, Risk, peak_of, summarise, with_rounding
-from tfunroll.risk.sure import TOLERATED_FLAWS
+from tfunroll.restore.storing import converted
+from tfunroll.restore.volumes import volume_denoisers
+from tfunroll.risk.report import Risk, peak_of, summarise, with_rounding
 from tfunroll.types import Array
 
 MAX_STRENGTH = 10
+PLANES_SHARE = 0.75
+"""Of a volume's time, about that which goes into its planes one by one."""
 
 
 def denoise(
@@ -43,6 +43,8 @@ def denoise(
     peak: float | None = None,
     channel_axis: int | None = None,
     stack_axis: int | None = None,
+    depth_axis: int | None = None,
+    progress: bool = True,
 ) -> Result:
     """Denoise an (H, W) or (H, W, C) image of any real type, size and units.
 
@@ -54,7 +56,8 @@ def denoise(
     The result has the image's type, or `dtype`. NaN, `nodata` and codes such as −9999 stay in
     place. `model` is a shipped name, a model folder or a loaded model; fewer `iterations` than it
     has are quicker. `peak` is the white of PSNR, by default the integer type's maximum, or 1 for
-    floats. `channel_axis` and `stack_axis` describe other layouts.
+    floats. `channel_axis` and `stack_axis` describe other layouts. Along `depth_axis`, which is z or
+    time, neighbouring planes help each other, and a long run shows its `progress`.
 
     >>> noisy = np.random.default_rng(0).normal(100, 10, (200, 300))
     >>> result = denoise(noisy)
@@ -65,42 +68,57 @@ def denoise(
     check_array(image)
     check_sigma(sigma)
     _check_options(image, sigma, noise, strength, repeat)
-    network = model_for("denoise", model)
+    axes = channel_axis, stack_axis, depth_axis
+    depth = as_volumes(image, *axes).shape[1]
+    network, across = (
+        (model_for("denoise", model), None) if depth_axis is None else volume_denoisers(model)
+    )
     restored = converted(image, dtype)
     peak, total_sigma = peak_of(image, peak), with_rounding(sigma, image)
     # What the user says of the noise is all there is to it.
     repair = sigma is None and noise not in ("white", "poisson", "correlated")
 
+    def stack_of(array: Array) -> list[Array]:
+        return [page for volume in as_volumes(array, *axes) for page in volume]
+
     def pages_of(array: Array) -> list[Page]:
-        return [Page.inspect(x, nodata, repair) for x in as_stack(array, channel_axis, stack_axis)]
+        return [Page.inspect(page, nodata, repair) for page in stack_of(array)]
 
     def views(array: Array) -> list[Array]:
-        stack = as_stack(array, channel_axis, stack_axis)
+        stack = stack_of(array)
         return [stack[x.number][..., x.channels.start : x.channels.stop] for x in planes]
 
     pages = pages_of(image)
     if all(page.valid is not None and not page.valid.any() for page in pages):
         raise InputError("the image has nothing but NaN or codes for no data")
     denoiser = with_strength(denoiser_of(network, iterations), strength)
-    planes = [
-        _Plane(number, pages[number], each, denoiser, repair)
-        for number, noises in enumerate(noises_by_page(pages, total_sigma, noise, share_noise))
-        for each in noises
-    ]
+    planes = []
+    with progress_bar("denoising", image.size, progress and depth > 1) as bar:
+        for number, found in enumerate(noises_by_page(pages, total_sigma, noise, share_noise)):
+            for each in found:
+                planes.append(DenoisedPlane(number, pages[number], each, denoiser, repair))
+                planes[-1].denoise()
+            bar.update(PLANES_SHARE * pages[number].stored.size)
+        columns = [Column(across, run) for run in runs_of(planes, depth)] if across else []
+        for column in columns:
+            column.correct(lambda voxels: bar.update((1 - PLANES_SHARE) * voxels))
     for plane, view in zip(planes, views(restored), strict=True):
-        plane.denoise(view)
+        plane.store(view)
     as_found = repair and noise == "auto" and not share_noise
     second = None if repeat is None else np.array(repeat)
 
     @cache
     def assess_planes() -> Risk:
         if second is None:
-            outcomes = [plane.assess(total_sigma, network, as_found) for plane in planes]
+            by_plane = {plane: plane.assess(total_sigma, network, as_found) for plane in planes}
+            for column in columns:
+                by_plane |= column.assess(by_plane)
+            outcomes = list(by_plane.values())
         else:
             repeats = pages_of(second)
             outcomes = [plane.compare(repeats[plane.number]) for plane in planes]
         for plane in planes:
-            plane.denoised = None  # To make room for the map.
+            plane.release()  # To make room for the map.
         error_map = np.zeros(image.shape, np.result_type(image.dtype, np.float32))
         maps, rss = views(error_map), sum(plane.stored.rss for plane in planes)
         rounding = sum(x.stored.rounding for x in planes) / (sum(view.size for view in maps) or 1)
@@ -112,71 +130,6 @@ def denoise(
 
     noises = tuple(plane.noise for plane in planes)
     return Result(restored, overall_sigma(sigma, noises), noises, assess_planes)
-
-
-@dataclass
-class _Plane:
-    """Channels of a page that are denoised together."""
-
-    number: int
-    page: Page
-    noise: Noise
-    denoiser: Denoiser
-    repair: bool
-    denoised: Array | None = None
-    stored: Stored = field(default_factory=Stored)
-
-    @property
-    def channels(self) -> range:
-        return self.noise.channels
-
-    def noisy(self, page: Page | None = None) -> Array:
-        """Worked out at each use, as it is as large as the result."""
-        assert self.noise.profile
-        distinct = self.channels[: len(self.noise.profile.curve)]
-        return (page or self.page).values(distinct, self.noise if self.repair else None)
-
-    def denoise(self, target: Array) -> None:
-        assert self.noise.profile
-        self.denoised = self.denoiser(self.noisy(), self.noise.profile)
-        if self.denoiser.strength and self.noise.sigma:
-            given = self.page.stored[..., self.channels.start : self.channels.stop]
-            self.stored = store(self.denoised, given, self.page.valid_in(self.channels), target)
-
-    def assess(self, sigma: float | None, network: Network, as_found: bool) -> Estimate | Refusal:
-        """`as_found` is whether the noise is this plane's own, as measured with no constraint."""
-        learned = network.card.data.get("noisy_pictures") if network.card else None
-        if learned and fingerprint(self.page.stored[..., self.channels]) in learned:
-            return Refusal("the model saw this picture's noise in training, which hides its error")
-        own, noisy, profile = calibration_of(network), self.noisy(), self.noise.profile
-        assert profile
-
-        def reference() -> Reference:
-            chosen = network if own else cached_model(REFERENCE_MODEL)
-            calibration = calibration_of(chosen)
-            assert calibration
-            return Reference(denoiser_of(chosen), calibration)
-
-        best = bool(own) and self.denoiser.strength == 1 and not self.denoiser.stops_early
-        found, valid = self.noise, self.page.valid_in(self.channels[: noisy.shape[-1]])
-        if not as_found:
-            page = self.page if self.repair else self.page.without_stripes()
-            distinct = self.channels[: noisy.shape[-1]]
-            found = noise_of(sample(page.values(distinct), valid), self.channels)
-            if not self.repair:
-                flaws = squared_distance(page.values(distinct, found), noisy) / noisy.size
-                if flaws > TOLERATED_FLAWS * found.sigma**2:
-                    return Refusal("stripes or bad pixels stay when the noise is described")
-        stripes = self.page.leftover(self.channels)
-        subject = subject_of(self.denoiser, noisy, profile, self.denoised)
-        subject = replace(subject, near_optimal=best, stripes=stripes, valid=valid)
-        return assess(subject, found, sigma, reference, as_found)
-
-    def compare(self, repeat: Page) -> Estimate | Refusal:
-        if self.page.valid is not None or repeat.valid is not None:
-            return Refusal("a picture with gaps cannot be compared with its repeat")
-        assert self.denoised is not None
-        return assess_by_repeat(self.noisy(), self.noisy(repeat), self.denoised)
 
 
 def _check_options(

@@ -53,7 +53,7 @@ def sense(
 ) -> Sensitivity:
     packed, draws = noise.packed(), []
     for seed in range(probes):
-        direction, dual = _draw(plane, packed, seed)
+        direction, dual = draw_probe(plane, packed, seed)
         response = derivative(plane, denoised, direction)
         draws.append(_products(direction, dual, response, 1 / tf.cast(noise.sigma, "float32")))
     means = [tf.add_n(terms) / probes for terms in zip(*draws, strict=True)]
@@ -61,7 +61,7 @@ def sense(
 
 
 @per_channel_count
-def _draw(plane: Tensor, packed: Tensor, seed: Tensor) -> list[Tensor]:
+def draw_probe(plane: Tensor, packed: Tensor, seed: Tensor) -> list[Tensor]:
     draws = unpacked(packed, plane.shape[-1]).draw(plane, seed)
     return [tf.ensure_shape(each, plane.shape) for each in draws]
 

@@ -68,7 +68,7 @@ class _PlaneDenoiser(keras.Model):
     """The shipped denoiser, in a form that any backend compiles."""
 
     def __init__(self) -> None:
-        super().__init__()
+        super().__init__(name="planes")
         self.network = cached_model("denoise")
         self.built = True
 
