@@ -19,6 +19,9 @@ from tfunroll.models.card import Card
 from tfunroll.models.richardson_lucy import KEPT
 from tfunroll.types import Tensor
 
+PACE = 0.05
+"""What the last layers say is scaled by this, or one step of training would overshoot it."""
+
 
 @dataclass(frozen=True)
 class VolumeArchitecture:
@@ -74,8 +77,8 @@ class VolumeDenoiser(VolumeNetwork):
         unit = ops.sqrt(plane_mean(ops.square(as_cells(inputs["deviation"]))))
         present = neighbours(ops.ones_like(unit), self.OFFSETS)
         others = neighbours(denoised, self.OFFSETS)
-        changes = [(x - denoised) * there for x, there in zip(others, present, strict=True)]
-        changes[self.OFFSETS.index(0)] = 0.3 * (denoised - plane_mean(denoised))
+        changes = [3 * (x - denoised) * there for x, there in zip(others, present, strict=True)]
+        changes[self.OFFSETS.index(0)] = denoised - plane_mean(denoised)
         terms = ops.concatenate([*changes, *neighbours(removed, self.OFFSETS)], -1) / unit
 
         # Filtering comes before any bound, since a steep ramp across planes is no change at all.
@@ -86,13 +89,13 @@ class VolumeDenoiser(VolumeNetwork):
         passed = responses * ops.sigmoid(2 * self.gains(features))
         added = ops.cast(self.project(ops.concatenate([features, passed], -1)), "float32")
 
-        near = terms / (1 + ops.square(ops.square(terms / 6)))
-        shares = ops.tanh(ops.cast(self.shares(features), "float32"))
+        near = terms / (1 + ops.square(ops.square(terms / 8)))
+        shares = ops.cast(self.shares(features), "float32")
         added += sum(
             shares[..., at, None] * term
             for at, term in enumerate(ops.split(near, shares.shape[-1], -1))
         )
-        return inputs["denoised"] + as_voxels(0.5 * unit * 8 * ops.tanh(added / 8))[..., 0]
+        return inputs["denoised"] + as_voxels(4 * unit * ops.tanh(added * (PACE / 4)))[..., 0]
 
 
 @keras.saving.register_keras_serializable(package="tfunroll")
@@ -136,4 +139,4 @@ class VolumeDeconvolver(VolumeNetwork):
         said = ops.cast(self.project(self.levels(features)), "float32")
         detail, *shares = ops.split(said, len(terms) + 1, -1)
         added = detail + sum(share * term for share, term in zip(shares, terms, strict=True))
-        return as_voxels(third + 0.3 * unit * added)[..., 0]
+        return as_voxels(third + PACE * unit * added)[..., 0]
