@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar, Self
 
 import keras
+import numpy as np
 from keras import ops
 
 from tfunroll.layers.volume import (
@@ -70,7 +71,7 @@ class VolumeDenoiser(VolumeNetwork):
         self.lift = PlaneConvolution(2 * width, width)
         self.gains = PlaneConvolution(width, width)
         self.project = PlaneConvolution(2 * width, 4, 3, gain=0.01)
-        self.shares = PlaneConvolution(width, terms, gain=0.01)
+        self.shares = PlaneConvolution(width, 4 * terms, gain=0.01)
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
         denoised, removed = as_cells(inputs["denoised"]), as_cells(inputs["removed"])
@@ -91,9 +92,8 @@ class VolumeDenoiser(VolumeNetwork):
 
         near = terms / (1 + ops.square(ops.square(terms / 8)))
         shares = ops.cast(self.shares(features), "float32")
-        added += sum(
-            shares[..., at, None] * term
-            for at, term in enumerate(ops.split(near, shares.shape[-1], -1))
+        added += ops.tensordot(
+            near * shares, np.tile(np.eye(4, dtype="f"), (2 * len(self.OFFSETS), 1)), 1
         )
         return inputs["denoised"] + as_voxels(4 * unit * ops.tanh(added * (PACE / 4)))[..., 0]
 

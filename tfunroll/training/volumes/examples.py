@@ -31,14 +31,18 @@ class Scenes:
 
 def noisy_example(scenes: Scenes, shape: Shape, rng: Generator) -> Example:
     """`gain` and `read` give the variance of the noise, about as roughly as it can be estimated."""
-    clean = scenes.draw(shape, 0.3, rng)
+    clean = scenes.draw(shape, 0.2, rng)
     chance = rng.random()
-    if chance < 0.06:  # Coarse steps, or unrelated planes of one kind.
+    if chance < 0.04:  # Coarse steps, or unrelated planes of one kind.
         clean = np.array([np.rot90(x, rng.integers(4)) for x in rng.permutation(clean)])
-    elif chance < 0.12:
+    elif chance < 0.08:
         clean = clean * rng.lognormal(0, log_uniform(0.02, 0.3, rng), (len(clean), 1, 1))
-    sigma = log_uniform(0.012, 0.3, rng) * (0.3 if rng.random() < 0.1 else 1)
-    if rng.random() < 0.25:
+    elif chance < 0.6:  # Sampled as finely as a microscope's resolution asks for, or more so.
+        widths = log_uniform(0.5, 2.5, rng), *2 * [log_uniform(0.3, 1.3, rng)]
+        clean = scipy.ndimage.gaussian_filter(clean, widths)
+        clean /= clean.max() + 1e-9
+    sigma = log_uniform(0.025, 0.3, rng) * (0.2 if rng.random() < 0.1 else 1)
+    if rng.random() < 0.2:
         clean = with_events(clean, sigma, rng)
     if rng.random() < 0.5:
         gain, read = 0.0, sigma**2
