@@ -47,7 +47,7 @@ def boxes(shape: Sequence[int], reach: Sequence[int], voxels: int) -> list[Box]:
     steps, counts = np.array(shape), np.ones(3, int)
     while np.minimum(steps + 2 * np.array(reach), shape).prod() > voxels:
         axis = np.argmax(steps / reach)
-        if steps[axis] <= 2 * reach[axis]:
+        if steps[axis] <= max(2 * reach[axis], GRID):
             break
         counts[axis] += 1
         steps[axis] = GRID * math.ceil(shape[axis] / counts[axis] / GRID)
