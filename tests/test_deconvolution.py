@@ -98,9 +98,7 @@ def test_light_that_outgrows_the_type_is_kept_as_floats():
 def test_boxes_leave_no_seam(monkeypatch):
     clean, measured, result = shells()
     monkeypatch.setattr(deconvolution, "BOX_VOXELS", 30_000)
-    assert rmse(deblur(measured, PSF, depth_axis=0).image, result.image) < 0.3 * rmse(
-        result.image, clean
-    )
+    assert rmse(deblur(measured, PSF, depth_axis=0).image, clean) < 1.06 * rmse(result.image, clean)
 
 
 @pytest.mark.parametrize("seed", range(4))

@@ -11,7 +11,7 @@ from keras import ops
 
 from tfunroll.layers.shrinkage import GRID
 from tfunroll.models.volumes import VolumeNetwork
-from tfunroll.types import Array, Example
+from tfunroll.types import Array, Example, Tensor
 
 NETWORK_VOXELS = 1_500_000
 """A network needs about 300 bytes for each."""
@@ -64,13 +64,13 @@ def boxes(shape: Sequence[int], reach: Sequence[int], voxels: int) -> list[Box]:
 
 
 def run_in_boxes(
-    network: VolumeNetwork,
+    network: Callable[[Example], Tensor],
     inputs_in: Callable[[Window], Example],
     into: Array,
     done: Callable[[int], object] = int,
 ) -> Array:
     """Fill a (depth, height, width) array, and say how many voxels are `done` after each box."""
-    for box in boxes(into.shape, network.REACH, NETWORK_VOXELS):
+    for box in boxes(into.shape, VolumeNetwork.REACH, NETWORK_VOXELS):
         result = network({name: _on_grid(x)[None] for name, x in inputs_in(box.read).items()})
         into[box.written] = ops.convert_to_numpy(result)[0][box.kept]
         done(box.size)

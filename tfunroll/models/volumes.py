@@ -74,6 +74,9 @@ class VolumeDenoiser(VolumeNetwork):
         self.shares = PlaneConvolution(width, 4 * terms, gain=0.01)
 
     def call(self, inputs: dict[str, Tensor]) -> Tensor:
+        return inputs["denoised"] + self.correction(inputs)
+
+    def correction(self, inputs: dict[str, Tensor]) -> Tensor:
         denoised, removed = as_cells(inputs["denoised"]), as_cells(inputs["removed"])
         unit = ops.sqrt(plane_mean(ops.square(as_cells(inputs["deviation"]))))
         present = neighbours(ops.ones_like(unit), self.OFFSETS)
@@ -95,7 +98,7 @@ class VolumeDenoiser(VolumeNetwork):
         added += ops.tensordot(
             near * shares, np.tile(np.eye(4, dtype="f"), (2 * len(self.OFFSETS), 1)), 1
         )
-        return inputs["denoised"] + as_voxels(4 * unit * ops.tanh(added * (PACE / 4)))[..., 0]
+        return as_voxels(4 * unit * ops.tanh(added * (PACE / 4)))[..., 0]
 
 
 @keras.saving.register_keras_serializable(package="tfunroll")

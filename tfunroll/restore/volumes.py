@@ -81,7 +81,7 @@ def corrections(
             names = "denoised", "removed", "deviation"
             return {x: np.array(y, np.float32) / unit for x, y in zip(names, fields, strict=True)}
 
-        run_in_boxes(network, inputs_in, found[..., channel], done)
+        run_in_boxes(network.correction, inputs_in, found[..., channel], done)
     for plane, sigma in zip(found, sigmas, strict=True):
         values = plane.astype(np.float32) * (unit / sigma)
         plane[...] = (values @ OPPONENT.T if plane.shape[-1] == 3 else values).clip(-1e4, 1e4)
