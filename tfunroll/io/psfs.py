@@ -16,6 +16,8 @@ MAX_VOXELS = 1 << 25
 SIGNIFICANT = 3.5
 """In deviations of the noise."""
 
+_CROSS = scipy.ndimage.generate_binary_structure(3, 1)
+
 
 def read_psf(path: Path) -> Array:
     """From a (depth, rows, columns) .npy, or a stack of one channel."""
@@ -37,8 +39,11 @@ def normalised_psf(psf: npt.ArrayLike, depth_axis: int = 0) -> Array:
         and weights[-1, -1, -1] > weights[tuple(np.array(weights.shape) // 2)]
     ):
         weights = np.fft.fftshift(weights)  # It was saved with its centre first, for an FFT.
-    if ground := _ground(weights):
-        weights = _bead(weights - ground[0], ground[1])
+    cores = _cores(weights) if min(weights.shape[1:]) >= SMALLEST_PHOTOGRAPHED else []
+    if cores and (ground := _ground(weights, cores[0][0])):
+        if len(cores) > 1:
+            raise InputError("the PSF shows more than one bead; crop it to one")
+        weights = _bead(weights - ground[0], ground[1], cores[0])
     if -weights[weights < 0].sum() > 0.2 * weights[weights > 0].sum():
         raise InputError("the PSF has much negative light; give the bead's stack as it was saved")
     return with_unit_sum(np.maximum(weights, 0))
@@ -51,24 +56,21 @@ def _check_shape(shape: tuple[int, ...]) -> None:
         raise InputError(f"the PSF is too large, with shape {shape}; crop it to one bead")
 
 
-def _peak(light: Array) -> tuple[int, ...]:
-    """The bead's brightest voxel, which a hot pixel may outshine."""
-    robust = scipy.ndimage.grey_erosion(light, (1, 2, 2))
-    near = scipy.ndimage.gaussian_filter(robust, 0.7)
-    around = tuple(
-        slice(max(at - 2, 0), at + 3) for at in np.unravel_index(near.argmax(), near.shape)
-    )
-    smooth = scipy.ndimage.gaussian_filter(light, 0.7)[around]
-    within = np.unravel_index(smooth.argmax(), smooth.shape)
-    return tuple(int(span.start + at) for span, at in zip(around, within, strict=True))
+def _cores(psf: Array) -> list[tuple[int, ...]]:
+    """The middle of each spot that is over half as bright as the brightest, largest first."""
+    # A hot pixel may outshine the bead, but has no bright neighbours.
+    capped = np.minimum(psf, scipy.ndimage.rank_filter(psf, -3, footprint=_CROSS))
+    smooth = scipy.ndimage.gaussian_filter(capped, 0.7)
+    excess = smooth - (smooth.max() + np.median(smooth)) / 2
+    labels, count = scipy.ndimage.label(excess > 0)
+    masses = np.bincount(labels.ravel(), excess.ravel(), count + 1)[1:]
+    large = [at + 1 for at in np.argsort(-masses) if masses[at] > 0.2 * masses.max()]
+    return [tuple(map(round, x)) for x in scipy.ndimage.center_of_mass(excess, labels, large)]
 
 
-def _ground(psf: Array) -> tuple[float, float] | None:
+def _ground(psf: Array, focus: int) -> tuple[float, float] | None:
     """A camera's offset and noise, if there are any: from the rim of the planes near the focus,
     which no cone of blurred light reaches."""
-    if min(psf.shape[1:]) < SMALLEST_PHOTOGRAPHED:
-        return None
-    focus = _peak(psf)[0]
     near = psf[max(focus - 2, 0) : focus + 3]
     rim = np.hstack([near[:, 0], near[:, :, -1], near[:, -1, ::-1], near[:, ::-1, 0]])
     rim = rim.clip(*np.quantile(rim, [0.005, 0.98]))
@@ -85,21 +87,12 @@ def _ground(psf: Array) -> tuple[float, float] | None:
     return float(level), float(noise) + 1e-7
 
 
-def _bead(light: Array, noise: float) -> Array:
-    """The light that belongs to the brightest bead, centred on it.
+def _bead(light: Array, noise: float, peak: tuple[int, ...]) -> Array:
+    """The light that belongs to the bead, centred on its `peak`.
 
     Out of focus, most of that is fainter than the noise. So what does not stand out is averaged
     over ever wider areas until it does.
     """
-    peak = _peak(light)
-    labels, _ = scipy.ndimage.label(
-        scipy.ndimage.uniform_filter(light, (1, 3, 3)) > 0.25 * light[peak]
-    )
-    sizes = np.bincount(labels.ravel())[1:]
-    cores = scipy.ndimage.grey_erosion(light, (1, 2, 2))
-    rivals = np.unique(labels[cores > 0.5 * cores.max()])
-    if np.sum(sizes[rivals[rivals > 0] - 1] > 0.3 * sizes.max(initial=0)) > 1:
-        raise InputError("the PSF shows more than one bead; crop it to one")
     bead, taken = np.zeros_like(light), np.zeros(light.shape, bool)
     for width in 0, 1, 2, 4, 8:
         share, total = (

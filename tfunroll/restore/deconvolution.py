@@ -33,9 +33,9 @@ from tfunroll.simulate.kernels import Kernel
 from tfunroll.simulate.optics import Optics
 from tfunroll.types import Array, Example
 
-BOX_VOXELS = 7_000_000
+BOX_VOXELS = 6_000_000
 """With the unknown zone around it, each takes about 130 bytes."""
-FARTHEST_HAZE = 24, 48, 48
+FARTHEST_HAZE = 24, 32, 32
 """Boxes overlap by no more for its sake. What comes from beyond is light from an open border."""
 PROBE_STEP = 0.15
 
