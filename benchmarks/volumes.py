@@ -17,6 +17,8 @@ import numpy as np
 import scipy.fft
 import scipy.signal
 import tifffile
+from matplotlib.figure import Figure
+from scipy.ndimage import gaussian_filter
 
 import tfunroll
 from benchmarks.common import data_argument, planes, run_python
@@ -189,6 +191,42 @@ def deconvolution(data: Path, model: str | None, peers: bool) -> None:
         light = f"light {ours.sum() / clean.sum():.3f}"
         print(name, peak, np.round(rows[-1], 2), count, border, light, flush=True)
     print("mean", np.mean(rows, axis=0).round(2))
+
+
+@main.command()
+@data_argument
+@click.argument("output", type=Path)
+def picture(data: Path, output: Path) -> None:
+    """The manual's picture: the embryo as two simulated microscopes would record it."""
+    whole, rng = (
+        tifffile.imread(data / "microscopy/volumes/embryo.tif") / 255,
+        np.random.default_rng(0),
+    )
+    psf, part = WIDEFIELD.psf((16, 32, 32)), np.s_[40:64]
+    noisy = rng.poisson(30 * whole[part]) / 30
+    hazy = rng.poisson(3000 * np.abs(scipy.signal.fftconvolve(whole, psf, "same")[part])) / 3000
+    result = tfunroll.denoise(noisy, depth_axis=0)
+    panels = {
+        "Few photons": noisy,
+        "Plane by plane": tfunroll.denoise(noisy, stack_axis=0).image,
+        "Denoised with depth": result.image,
+        "Its error map": result.risk.error_map,
+        "Widefield": hazy,
+        "Deconvolved": tfunroll.deblur(hazy, psf, depth_axis=0).image,
+        "Original": whole[part],
+        "True error of denoising": gaussian_filter((result.image - whole[part]) ** 2, (0, 4, 4))
+        ** 0.5,
+    }
+    figure = Figure((11, 7.2), layout="constrained")
+    for axes, (title, volume) in zip(figure.subplots(2, 4).flat, panels.items(), strict=True):
+        assert volume is not None
+        is_error = "error" in title
+        views = np.vstack([volume[12], np.full((2, volume.shape[2]), np.nan), volume[:, 56]])
+        axes.imshow(views, "magma" if is_error else "gray", vmin=0, vmax=0.04 if is_error else 0.7)
+        scored = not is_error and title != "Original"
+        axes.set_title(title + f", {psnr(volume, whole[part], 1):.1f} dB" * scored)
+        axes.set_axis_off()
+    figure.savefig(output, dpi=100, pil_kwargs={"quality": 90})
 
 
 _LARGE = """

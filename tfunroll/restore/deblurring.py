@@ -48,8 +48,8 @@ def deblur(
     standard deviation in the image's units, and is estimated by default. An "open" boundary
     assumes nothing about the scene beyond the border; a "circular" one wraps around.
 
-    With a `depth_axis` the image is a volume, and `kernel` is its PSF: a 3-D array with the volume's
-    axes, a file or `Optics`. A long run shows its `progress`.
+    With a `depth_axis` the image is a volume, and `kernel` is its PSF: a 3-D array with the
+    volume's axes, a file or `Optics`. A long run shows its `progress`.
 
     >>> import scipy.ndimage, skimage.data
     >>> sharp = skimage.data.camera()[100:200, 200:300]
