@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfunroll.errors import InputError
 from tfunroll.layers.precision import forced_precision
+from tfunroll.models.volumes import VolumeNetwork
 from tfunroll.noise.estimation import shipped_estimator
 from tfunroll.task import task_named
 
@@ -29,6 +30,8 @@ def export(
 
     The server's processor may lack the bfloat16 that this one has, so that is not the default.
     """
+    if isinstance(network, VolumeNetwork):
+        raise InputError("a model for volumes cannot be exported")
     if not (signatures := task_named(task).signatures):
         raise InputError("the model was trained for a user's operator, which is not stored with it")
     with forced_precision(precision):

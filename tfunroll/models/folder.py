@@ -51,7 +51,7 @@ def cached_model(model: str | os.PathLike[str]) -> UnrolledNetwork:
 def model_for(task: str, model: Model) -> Network:
     """The network that a caller named, or the shipped one, if it was trained for `task`."""
     check_not_forked()
-    network = model if isinstance(model, Network) else cached_model(model or task)
+    network = model if isinstance(model, Network | VolumeNetwork) else cached_model(model or task)
     if network.card:
         network.card.check_task(task)
     return network

@@ -56,8 +56,8 @@ def denoise(
     The result has the image's type, or `dtype`. NaN, `nodata` and codes such as −9999 stay in
     place. `model` is a shipped name, a model folder or a loaded model; fewer `iterations` than it
     has are quicker. `peak` is the white of PSNR, by default the integer type's maximum, or 1 for
-    floats. `channel_axis` and `stack_axis` describe other layouts. Along `depth_axis`, which is z or
-    time, neighbouring planes help each other, and a long run shows its `progress`.
+    floats. `channel_axis` and `stack_axis` describe other layouts. Along `depth_axis`, which is z
+    or time, neighbouring planes help each other, and a long run shows its `progress`.
 
     >>> noisy = np.random.default_rng(0).normal(100, 10, (200, 300))
     >>> result = denoise(noisy)

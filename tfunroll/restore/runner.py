@@ -36,4 +36,7 @@ def local_network(model: Model, refusal: str) -> UnrolledNetwork:
     check_not_forked()
     if isinstance(model, Served):
         raise InputError(refusal)
-    return model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
+    network = model if isinstance(model, UnrolledNetwork) else cached_model(model or "deblur")
+    if not isinstance(network, UnrolledNetwork):
+        raise InputError("the model was trained for volumes, not images")
+    return network
