@@ -110,12 +110,12 @@ def descend(
     light = measured - np.float32(detector.dark)
     signs = np.random.default_rng(0x5EED).integers(2, size=light.shape, dtype=np.int8) * 2 - 1
     probe = deviation * signs
-    # Read noise is like that of an even glow, which also keeps the measurement positive.
-    glow = 3 * math.sqrt(detector.read) + 0.1 * detector.gain + 1e-6 * float(np.abs(light).max())
+    glow = _glow(light, detector)
     coverage = blur.adjoint(np.ones_like(light))
     kept: deque[Array] = deque(maxlen=-KEPT[0])
     cp = math.inf
-    steps = _iterates(np.maximum(light + PROBE * probe, -glow), glow, blur, coverage)
+    start = np.full(blur.grid, max(float(light.mean()), 0.1 * glow), np.float32)
+    steps = _iterates(light + PROBE * probe, glow, blur, coverage, start)
     for count, (scene, predicted) in enumerate(steps, 1):
         if count not in CHECKPOINTS:
             continue
@@ -133,16 +133,48 @@ def descend(
     return Descent(estimates, deviation, coverage[blur.window], stray, summary), count
 
 
+def refitted(
+    estimate: Array,
+    descent: Descent,
+    light: Array,
+    blur: VolumeBlur,
+    detector: Detector,
+    count: int,
+) -> Array:
+    """More iterations from an estimate put back what is well measured, before they fit noise.
+
+    The higher the descent's `count`, the more the measurement had to say, and the more it gets.
+    """
+    start, glow = np.zeros(blur.grid, np.float32), _glow(light, detector)
+    start[blur.window] = np.maximum(estimate, 0.05 * descent.estimates[-2])
+    # An infinite coverage holds what lies beyond the volume, whose light is given.
+    coverage = np.full(blur.grid, np.inf, np.float32)
+    coverage[blur.window] = descent.coverage
+    steps = _iterates(light - descent.stray, glow, blur, coverage, start, descent.stray)
+    return next(itertools.islice(steps, count**2 // 256, None))[0][blur.window]
+
+
+def _glow(light: Array, detector: Detector) -> float:
+    """Read noise is like that of an even glow, which also keeps the measurement positive."""
+    return 3 * math.sqrt(detector.read) + 0.1 * detector.gain + 1e-6 * float(np.abs(light).max())
+
+
 def _iterates(
-    light: Array, glow: float, blur: VolumeBlur, coverage: Array
+    light: Array,
+    glow: float,
+    blur: VolumeBlur,
+    coverage: Array,
+    scene: Array,
+    stray: Array | float = 0.0,
 ) -> Iterator[tuple[Array, Array]]:
     """Each estimate, and the measurement that was predicted on the way to it."""
     # What the volume hardly sees moves slowly, or a few voxels' noise would decide it.
-    pace = 1 / np.maximum(coverage, np.float32(0.1 * coverage.max()))
-    scene = ahead = np.full(blur.grid, max(float(light.mean()), 0.1 * glow), np.float32)
+    pace = 1 / np.maximum(coverage, np.float32(0.1 * coverage[blur.window].max()))
+    ground = np.float32(glow) + stray
+    light, ahead = np.maximum(light, -ground), scene
     for count in itertools.count():
         predicted = np.maximum(blur.forward(ahead), 0)
-        change = blur.adjoint((light - predicted) / (predicted + np.float32(glow)))
+        change = blur.adjoint((light - predicted) / (predicted + ground))
         change *= pace
         change += 1
         change *= ahead

@@ -15,7 +15,14 @@ from tfunroll.io.psfs import normalised_psf, read_psf
 from tfunroll.models.boxes import Box, Window, boxes, run_in_boxes
 from tfunroll.models.folder import Model, volume_model
 from tfunroll.models.presets import FAINTEST_NOISE
-from tfunroll.models.richardson_lucy import Descent, Detector, VolumeBlur, descend, reach_of
+from tfunroll.models.richardson_lucy import (
+    Descent,
+    Detector,
+    VolumeBlur,
+    descend,
+    reach_of,
+    refitted,
+)
 from tfunroll.models.volumes import VolumeDeconvolver
 from tfunroll.noise.description import Noise, WhiteNoise
 from tfunroll.noise.detector import detector_of
@@ -140,7 +147,7 @@ class _Solver:
             stray += descent.stray[box.kept].sum(dtype=float)
             done(box.size)
         # All light that was recorded came from the result, or else from beyond the borders.
-        wanted = np.clip(inside, recorded - 1.25 * stray, recorded)
+        wanted = recorded - stray
         view *= self.unit * (wanted / inside if min(wanted, inside) > 0 else 1)
         view += self.dark
 
@@ -179,7 +186,8 @@ class _Solver:
             fields = descent._asdict().items()
             return {name: x[(..., *window)] if x.ndim > 2 else x for name, x in fields}
 
-        return np.maximum(run_in_boxes(self.network, inputs_in, np.empty_like(light)), 0), descent
+        estimate = run_in_boxes(self.network, inputs_in, np.empty_like(light))
+        return refitted(estimate, descent, light, blur, self.detector, self.iterations), descent
 
 
 def _in_type_if_it_fits(
