@@ -8,20 +8,31 @@ from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from tfunroll import strict_json
+from tfunroll.cli.error_maps import check_error_map, write_error_map
 from tfunroll.cli.files import IMAGES, Job, Naming, Plan, plan
 from tfunroll.cli.journal import Record
 from tfunroll.cli.outputs import Outputs, claimed
 from tfunroll.cli.records import describe, of_pages
 from tfunroll.errors import DISK_FULL, InputError, is_disk_full
-from tfunroll.io import Picture, check_writable, read_pages, write_image
+from tfunroll.io import Picture, acquisition_of, check_writable, open_pages, read_pages, write_image
 from tfunroll.io.stripping import stripped
+from tfunroll.types import Array
 
-Restorer = Callable[[Job, Picture], tuple[Picture, Record]]
-"""Gives the restored picture, and what is printed about it."""
+
+class Restored(NamedTuple):
+    picture: Picture
+    record: Record
+    """What is printed about it."""
+    errors: Array | None = None
+    """For the job's error map, in the shape of the pixels."""
+
+
+Restorer = Callable[[Job, Picture], Restored | tuple[Picture, Record]]
 
 
 @dataclass
@@ -94,15 +105,21 @@ def restore_files(
     strip_metadata: bool = False,
     naming: Naming = IMAGES,
     preview: Callable[[list[Path]], None] | None = None,
+    in_pieces: bool = False,
 ) -> None:
     """While one picture is restored, the next is read and the last is written.
 
-    `preview` is shown all inputs before the first is restored.
+    `preview` is shown all inputs before the first is restored. With `in_pieces`, `restore` can
+    work through pixels that stay on disk.
     """
 
     def read(job: Job) -> list[Picture]:
         tally.outputs.start(job)
-        return [stripped(page) if strip_metadata else page for page in _read(job)]
+        pages = (open_pages if in_pieces else read_pages)(job.source)
+        check_writable(job.output, *pages)
+        if job.error_map:
+            check_error_map(job.error_map, pages)
+        return pages
 
     planned = plan(source, output, error_map, overwrite, list(also_read), naming)
     with (
@@ -120,26 +137,28 @@ def restore_files(
             if following:
                 upcoming = reader.submit(read, following)
             # This thread computes, so that Ctrl-C stops it. A failure waits its turn to be told.
-            restored: Future[list[tuple[Picture, Record]]] = Future()
+            restored: Future[list[Restored]] = Future()
             try:
-                restored.set_result([restore(job, page) for page in reading.result()])
+                restored.set_result([Restored(*restore(job, page)) for page in reading.result()])
             except (InputError, OSError) as error:
                 restored.set_exception(error)
             writing.result()
-            attempt = partial(tally.attempt, job, partial(_write, job, restored))
+            attempt = partial(tally.attempt, job, partial(_write, job, restored, strip_metadata))
             writing = writer.submit(copy_context().run, attempt)  # It has the claim on the outputs.
         writing.result()
 
 
-def _read(job: Job) -> list[Picture]:
-    pages = read_pages(job.source)
-    check_writable(job.output, *pages)
-    if job.error_map and len(pages) > 1:
-        raise InputError("its pages are unlike, so they have no one error map")
-    return pages
-
-
-def _write(job: Job, restored: Future[list[tuple[Picture, Record]]]) -> Record:
-    pages, records = zip(*restored.result(), strict=True)
+def _write(job: Job, restored: Future[list[Restored]], strip_metadata: bool) -> Record:
+    pages, records, maps = map(list, zip(*restored.result(), strict=True))
+    if len(pages) > 1:
+        names = (acquisition_of(page).name for page in pages)
+        records = [({"scene": x} if x else {}) | y for x, y in zip(names, records, strict=True)]
+    record = of_pages(records)
+    pages = list(map(stripped, pages)) if strip_metadata else pages
+    if job.error_map and any(each is not None for each in maps):
+        write_error_map(job.error_map, pages, maps)
+        record["error_map"] = str(job.error_map)
+    elif job.error_map and (risk := records[0].get("risk")):
+        click.echo(f"{job.error_map} was not written: {risk['reason']}", err=True)
     write_image(job.output, *pages)
-    return of_pages(list(records))
+    return record

@@ -1,6 +1,5 @@
 """tfunroll denoise"""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -8,19 +7,23 @@ import click
 
 import tfunroll
 from tfunroll import runtime
-from tfunroll.cli.records import record_of
+from tfunroll.cli.records import in_units
 from tfunroll.cli.restoring import PATH, chosen_model, restoring_command
 from tfunroll.errors import InputError
 
 if TYPE_CHECKING:
+    from tfunroll.cli.batch import Restored
     from tfunroll.cli.files import Job
+    from tfunroll.cli.pieces import Piece
     from tfunroll.io import Picture
-
-FIGURE_SUFFIXES = (".png", ".jpg", ".jpeg")
-VALUE_SUFFIXES = (".tif", ".tiff", ".npy")
 
 
 @restoring_command("denoise")
+@click.option(
+    "--depth/--no-depth",
+    default=None,
+    help="Let neighbouring planes help each other.  [default: if the file's axes say Z or T]",
+)
 @click.option(
     "--noise",
     type=click.Choice(["auto", "white", "poisson", "correlated"]),
@@ -33,49 +36,70 @@ VALUE_SUFFIXES = (".tif", ".tiff", ".npy")
 @click.option("--float", "as_float", is_flag=True, help="Write float32, for measuring intensities.")
 @click.option("--iterations", type=int, help="Stop early, to save time.  [default: all]")
 @click.option("--peak", type=float, help="White, for PSNR.  [default: the type's maximum, or 1]")
-@click.option("--error-map", type=PATH, help="A .png to look at, or a .tif or .npy of the values.")
+@click.option(
+    "--error-map", type=PATH, help="A .png to look at, or a .tif, .nii or .npy of the values."
+)
 def denoise(
     model: str,
     sigma: float | None,
     risk: bool,
+    depth: bool | None,
     repeat: Path | None,
     share_noise: bool,
     as_float: bool,
+    peak: float | None,
     **files: Any,
 ) -> None:
-    """Denoise an image, or a folder of them, and estimate the error of each result."""
+    """Denoise an image or a stack, or a folder of them, and estimate the error of each result."""
+    from tfunroll.cli import pieces
     from tfunroll.cli.batch import restore_files
     from tfunroll.cli.files import Naming
-    from tfunroll.io import check_writable, list_images
+    from tfunroll.io import check_writable, list_images, nifti
+    from tfunroll.io.paths import is_folder
 
-    def restore(job: "Job", picture: "Picture") -> tuple["Picture", dict[str, Any]]:
-        _check_error_map(job.error_map, picture)
+    def restore(job: "Job", picture: "Picture") -> "Restored":
+        def restore_piece(piece: "Piece") -> "tfunroll.Result":
+            own: dict[str, Any] = {
+                "stack_axis" if axis is None else "depth_axis": 0,
+                "nodata": picture.nodata,
+                "dtype": stored.pixels.dtype,
+                "peak": peak and peak / unit,
+                "repeat": None if second is None else pieces.planes_at(second, piece.indices),
+            }
+            if shared and (noise := shared.of(picture, piece.indices)):
+                own["noise"] = noise
+            return tfunroll.denoise(piece.pixels, sigma and sigma / unit, network, **options | own)
+
         stored = picture.as_float() if as_float else picture
         check_writable(job.output, stored)
-        own: dict[str, Any] = {
-            "nodata": picture.nodata,
-            "dtype": stored.pixels.dtype,
-            "repeat": repeat and _second_capture(job.source, source, repeat),
-        } | ({"noise": shared.of(picture)} if shared else {})
-        result = tfunroll.denoise(picture.pixels, sigma, network, stack_axis=0, **options | own)
-        record = record_of(result, risk or job.error_map is not None)
-        if job.error_map and result.risk.error_map is None:
-            click.echo(f"{job.error_map} was not written: {result.risk.reason}", err=True)
-        elif job.error_map:
-            _write_error_map(job.error_map, result.risk.error_map)
-            record["error_map"] = str(job.error_map)
-        return replace(stored, pixels=result.image), record
+        second = repeat and _second_capture(picture, job.source, source, repeat)
+        # Options and figures are in the units that a viewer shows.
+        unit, axis = abs(nifti.scaling(picture)[0]), pieces.depth_axis_of(picture, depth)
+        cutting = pieces.Cutting(pieces.runs_along(picture, axis), 0 if axis is None else _reach())
+        mapped = job.error_map is not None
+        restored = pieces.restore_in_pieces(
+            restore_piece, picture, cutting, stored, job.output, risk or mapped, mapped
+        )
+        record = in_units(restored.record, unit) | pieces.depth_record(picture, axis)
+        return restored._replace(record=record)
 
-    options = {name: files.pop(name) for name in ("noise", "strength", "iterations", "peak")}
+    options = {name: files.pop(name) for name in ("noise", "strength", "iterations")}
     source, network = files["source"], chosen_model("denoise", model, files.pop("server"), sigma)
-    if repeat and not (repeat.is_dir() if source.is_dir() else repeat.is_file()):
+    if repeat and not (repeat.exists() and is_folder(repeat) == is_folder(source)):
         raise InputError(f"--repeat must be a file for a file, and a folder for a folder: {repeat}")
     if repeat:
-        files["also_read"] = list_images(repeat) if repeat.is_dir() else [repeat]
+        files["also_read"] = list_images(repeat) if is_folder(repeat) else [repeat]
     if as_float:
-        files["naming"] = Naming(output_names=lambda names: list(map(_holding_floats, names)))
+        files["naming"] = Naming(output_names=_holding_floats)
     shared = _shared_noise(options["noise"]) if share_noise and sigma is None else None
-    restore_files(restore, preview=shared and shared.measure, **files)
+    restore_files(restore, preview=shared and shared.measure, in_pieces=True, **files)
+
+
+def _reach() -> int:
+    runtime.start()
+    from tfunroll.restore.volumes import DEPTH_REACH
+
+    return DEPTH_REACH
 
 
 def _shared_noise(kind: Any) -> Any:
@@ -85,34 +109,28 @@ def _shared_noise(kind: Any) -> Any:
     return SharedNoise(kind)
 
 
-def _second_capture(first: Path, source: Path, repeat: Path) -> Any:
-    from tfunroll.io import read_image
+def _second_capture(picture: "Picture", first: Path, source: Path, repeat: Path) -> Any:
+    from tfunroll.io import nifti, open_pages
 
-    return read_image(repeat / first.relative_to(source) if source.is_dir() else repeat).pixels
+    path = repeat if first == source else repeat / first.relative_to(source)
+    second, *others = open_pages(path)
+    if others or picture.tiff_options.get("ome_image"):
+        raise InputError(f"--repeat needs files of one scene or picture each: {path}")
+    if (shape := second.pixels.shape) != picture.pixels.shape:
+        raise InputError(f"the repeat has shape {shape}, not {picture.pixels.shape}")
+    if (scaling := nifti.scaling(second)) == (own := nifti.scaling(picture)):
+        return second.pixels
+    from tfunroll.io.lazy import on_disk
 
-
-def _holding_floats(name: Path) -> Path:
-    return name if name.suffix.lower() in VALUE_SUFFIXES else name.with_suffix(".tif")
-
-
-def _check_error_map(path: Path | None, picture: "Picture") -> None:
-    from tfunroll.io import Picture, check_writable
-
-    if path is None:
-        return
-    if path.suffix.lower() in VALUE_SUFFIXES:
-        check_writable(path, Picture(picture.pixels.astype("float32")))
-    elif path.suffix.lower() not in FIGURE_SUFFIXES:
-        raise InputError(
-            f"{path}: an error map is one of {', '.join(FIGURE_SUFFIXES + VALUE_SUFFIXES)}"
-        )
+    # Scanners scale each file to its own range.
+    slope, offset = scaling[0] / own[0], (scaling[1] - own[1]) / own[0]
+    return on_disk(shape, "f4", lambda at: second.pixels[at] * slope + offset)
 
 
-def _write_error_map(path: Path, error_map: Any) -> None:
-    from tfunroll.evaluation.figures import save_error_map
-    from tfunroll.io import Picture, write_image
+def _holding_floats(names: list[Path]) -> list[Path]:
+    from tfunroll.cli.error_maps import VALUE_SUFFIXES
+    from tfunroll.io.images import writable_names
+    from tfunroll.io.paths import extension
 
-    if path.suffix.lower() in FIGURE_SUFFIXES:
-        save_error_map(path, error_map)
-    else:
-        write_image(path, Picture(error_map.astype("float32", copy=False)))
+    names = writable_names(names)
+    return [x if extension(x) in VALUE_SUFFIXES else x.with_suffix(".tif") for x in names]

@@ -7,7 +7,8 @@ from pathlib import Path
 
 from tfunroll.errors import InputError
 from tfunroll.io import list_images
-from tfunroll.io.paths import check_destination, visible_files
+from tfunroll.io.images import writable_names
+from tfunroll.io.paths import check_destination, is_folder, visible_files
 from tfunroll.io.reporting import one_line_errors
 
 
@@ -23,7 +24,7 @@ class Naming:
     """What a command takes from a folder, and what it calls the results."""
 
     list_inputs: Callable[[Path], list[Path]] = list_images
-    output_names: Callable[[list[Path]], list[Path]] = list
+    output_names: Callable[[list[Path]], list[Path]] = writable_names
     files_of: Callable[[Path], list[Path]] = lambda path: [path]
     """All the files that a name stands for."""
 
@@ -76,12 +77,12 @@ def plan(
     `also_read` has inputs that are not restored, such as a kernel kept among the pictures.
     """
     output = Path(destination)
-    if source.is_dir():
+    if is_folder(source):
         targets = [target for target in (output, error_map) if target]
         for target in targets:
             if target.resolve() == source.resolve():
                 raise InputError(f"{target} is the input folder, and inputs are never overwritten")
-            if target.is_file():
+            if target.exists() and not is_folder(target):
                 raise InputError(f"{target} is a file, but the input is a folder")
         # Results of an earlier run into a subfolder are not inputs.
         inner = [t.resolve() for t in targets if t.resolve().is_relative_to(source.resolve())]
@@ -105,8 +106,8 @@ def plan(
         return Plan(jobs, overwrite, also_read, naming.files_of, output, sorted(unsupported))
     if not source.exists():
         raise InputError(f"{source}: no such file or folder")
-    if output.is_dir() or destination.endswith(("/", os.sep)):
-        output /= naming.output_names([Path(source.name)])[0]
+    if is_folder(output) or destination.endswith(("/", os.sep)):
+        output /= naming.output_names([Path(source.absolute().name)])[0]
     return Plan([Job(source, output, error_map)], overwrite, also_read, naming.files_of)
 
 

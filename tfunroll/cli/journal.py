@@ -14,6 +14,7 @@ from typing import Any
 import click
 
 from tfunroll.cli.files import Job, Plan
+from tfunroll.io.paths import is_zarr
 from tfunroll.models.card import find_folder, shipped_folders
 
 Record = dict[str, Any]
@@ -85,6 +86,9 @@ def _identity(plan: Plan) -> str:
 
 def _digest(path: Path) -> str | None:
     try:
+        if is_zarr(path):
+            parts = {str(x.relative_to(path)): _digest(x) for x in path.rglob("*") if x.is_file()}
+            return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError:

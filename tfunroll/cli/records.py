@@ -1,7 +1,7 @@
 """What is printed about a result: a record for JSON, and the same for people."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import tfunroll
@@ -21,9 +21,35 @@ def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
     return record | {"risk": risk}
 
 
-def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
-    """One record for the slices of a volume. A figure that any slice lacks is missing."""
-    record = records[0] | {"sigma": _rms([each["sigma"] for each in records])}
+def in_units(record: dict[str, Any], unit: float) -> dict[str, Any]:
+    """With its figures for values that are `unit` times as large."""
+    powers = dict.fromkeys(("rmse", "measurement_rmse", "sigma"), unit) | {"rss": unit**2}
+    return _scaled(record | {"sigma": record["sigma"] * unit}, powers)
+
+
+def part_of(record: dict[str, Any], share: float, error: float) -> dict[str, Any]:
+    """That of a share of the samples, whose RMS error is `error` times that of them all."""
+    record = _scaled(record, {"rss": share, "dof": share, "rmse": error, "measurement_rmse": error})
+    if (risk := record.get("risk")) and risk["psnr"] is not None:
+        loss = 20 * math.log10(error)
+        risk["psnr"] -= loss
+        risk["interval"] = [None if end is None else end - loss for end in risk["interval"]]
+    return record
+
+
+def _scaled(record: dict[str, Any], factors: dict[str, float]) -> dict[str, Any]:
+    if not (risk := record.get("risk")):
+        return record
+    return record | {"risk": risk | {x: risk[x] and risk[x] * by for x, by in factors.items()}}
+
+
+def combined(records: list[dict[str, Any]], sizes: Sequence[float] = ()) -> dict[str, Any]:
+    """One record for the parts of a volume. A figure that any part lacks is missing."""
+    sizes = sizes or [1] * len(records)
+    record = records[0] | {"sigma": _rms([each["sigma"] for each in records], sizes)}
+    if "noise" in record:
+        kinds = dict.fromkeys(x for each in records for x in each["noise"].split(" and "))
+        record["noise"] = " and ".join(kind for kind in kinds if kind != "no") or "no"
     if "risk" not in record:
         return record
     risks = [each["risk"] for each in records]
@@ -31,16 +57,18 @@ def combined(records: list[dict[str, Any]]) -> dict[str, Any]:
     risk = dict(min(risks, key=lambda each: sum(each[name] is not None for name in _POOLED)))
     for name in _POOLED:
         values = [each[name] for each in risks]
-        pool = math.fsum if name in ("rss", "dof") else _rms
-        risk[name] = None if None in values else pool(values)
-    methods = dict.fromkeys(each["method"] for each in risks if each["method"])
+        if None in values:
+            risk[name] = None
+        else:
+            risk[name] = math.fsum(values) if name in ("rss", "dof") else _rms(values, sizes)
+    methods = dict.fromkeys(x for each in risks for x in (each["method"] or "").split(" and ") if x)
     risk["method"] = " and ".join(methods) or None
     if len(risks) > 1:
-        risk |= _pooled_psnr(risks)
+        risk |= _pooled_psnr(risks, sizes)
     return record | {"risk": risk}
 
 
-def _pooled_psnr(risks: list[dict[str, Any]]) -> dict[str, Any]:
+def _pooled_psnr(risks: list[dict[str, Any]], sizes: Sequence[float]) -> dict[str, Any]:
     """Against the highest of the slices' peaks. Their errors are not taken to average out."""
     if any(each["psnr"] is None for each in risks):
         return {"psnr": None, "interval": None}
@@ -51,7 +79,7 @@ def _pooled_psnr(risks: list[dict[str, Any]]) -> dict[str, Any]:
             0 if figure is None else peak / 10 ** (figure / 20)
             for peak, figure in zip(peaks, figures, strict=True)
         ]
-        return 20 * math.log10(max(peaks) / _rms(errors)) if any(errors) else None
+        return 20 * math.log10(max(peaks) / _rms(errors, sizes)) if any(errors) else None
 
     ends = zip(*(each["interval"] for each in risks), strict=True)
     return {"psnr": pooled(each["psnr"] for each in risks), "interval": list(map(pooled, ends))}
@@ -64,12 +92,15 @@ def of_pages(records: list[dict[str, Any]]) -> dict[str, Any]:
 
 def describe(record: dict[str, Any]) -> str:
     pages = enumerate(record.get("pages", ()), 1)
-    about = "".join(f"\n page {number}:{_about(page)}" for number, page in pages) or _about(record)
+    named = ((page.get("scene") or f"page {number}", page) for number, page in pages)
+    about = "".join(f"\n {name}:{_about(page)}" for name, page in named) or _about(record)
     return f"{record['input']} -> {record['output']}:{about}"
 
 
 def _about(record: dict[str, Any]) -> str:
     lines = [" {noise} noise, σ = {sigma:.3g}".format_map(record)]
+    if depth := record.get("depth"):
+        lines[0] += f", along {depth}"
     if assumptions := record.get("assumptions"):
         lines.append(f"read as: {', '.join(assumptions)}")
     if risk := record.get("risk"):
@@ -80,8 +111,9 @@ def _about(record: dict[str, Any]) -> str:
     return "\n  ".join(lines)
 
 
-def _rms(values: list[float]) -> float:
-    return math.hypot(*values) / math.sqrt(len(values))
+def _rms(values: list[float], sizes: Sequence[float]) -> float:
+    weighted = (value * math.sqrt(size) for value, size in zip(values, sizes, strict=True))
+    return math.hypot(*weighted) / math.sqrt(sum(sizes))
 
 
 def _figures(risk: dict[str, Any]) -> str:

@@ -21,6 +21,12 @@ class Layout:
     shape: tuple[int, ...]
     colour_axis: int | None = None
 
+    @classmethod
+    def of(cls, sizes: dict[str, int], plane: tuple[int, ...]) -> "Layout":
+        """Whole planes of (height, width, samples), one after another along the named axes."""
+        axes, shape = "".join(sizes) + "YXS", (*sizes.values(), *plane)
+        return cls(axes, shape, len(sizes) + 2) if plane[2] > 1 else cls(axes[:-1], shape[:-1])
+
     @property
     def planes_and_samples(self) -> tuple[int, int]:
         samples = 1 if self.colour_axis is None else self.shape[self.colour_axis]
@@ -49,13 +55,21 @@ class Layout:
     def plane_shape(self) -> list[int]:
         return [size for axis, size in enumerate(self.shape) if axis not in self._image_axes]
 
+    def indices_along(self, name: str) -> np.ndarray:
+        """Each plane's index along an axis, which is 0 if there is no such axis."""
+        indices = np.indices(self.plane_shape).reshape(-1, math.prod(self.plane_shape))
+        at = self.plane_axes.find(name)
+        return indices[at] if at >= 0 else np.zeros(indices.shape[1], int)
+
 
 @dataclass(frozen=True, eq=False)
 class Picture:
     """An image file's pixels, in its own type and units, and what is needed to write it back."""
 
     pixels: np.ndarray
-    """(planes, height, width, channels), with 1 (grey), 3 (RGB) or 4 (CMYK) channels."""
+    """(planes, height, width, channels), with 1 (grey), 3 (RGB) or 4 (CMYK) channels.
+
+    From `open_pages`, those of a large file are `lazy.Planes`."""
     alpha: np.ndarray | None = None
     """(planes, height, width, 1), of the type of `pixels`."""
     icc_profile: bytes | None = field(default=None, repr=False)
@@ -68,6 +82,7 @@ class Picture:
     tiff_options: dict[str, Any] = field(default_factory=dict, repr=False)
     nodata: float | None = None
     """The value that marks a pixel without data, from a TIFF's GDAL_NODATA tag. It may be NaN."""
+    nifti_header: Any = field(default=None, repr=False)
 
     def as_float(self) -> "Picture":
         """The same picture with float32 pixels and alpha, in the same units."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from tfunroll.errors import InputError
 from tfunroll.io.images import IMAGE_SUFFIXES, list_files, read_pages
+from tfunroll.io.paths import is_folder
 from tfunroll.io.reporting import one_line_errors
 from tfunroll.planes import as_stack, check_pixels, split_planes
 from tfunroll.types import Array
@@ -36,7 +37,7 @@ def list_sources(
         path = Path(collection)
         if not path.exists():
             raise InputError(f"{path}: no such file or folder")
-        return list(list_files(path, suffixes, items)) if path.is_dir() else [path]
+        return list(list_files(path, suffixes, items)) if is_folder(path) else [path]
     if len(collection) == 0:
         raise InputError(f"there are no {items}")
     return [item if isinstance(item, np.ndarray) else Path(item) for item in collection]

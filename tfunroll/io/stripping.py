@@ -1,9 +1,11 @@
 """Removing what a file says about who made it, where, when and with what."""
 
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 from xml.dom import minidom
 
+from tfunroll.io import nifti
 from tfunroll.io.picture import Picture
 
 _IMAGEJ_KEYS = {
@@ -32,9 +34,14 @@ def stripped(picture: Picture) -> Picture:
     if "imagej" in options:
         options["metadata"] = {key: x for key, x in metadata.items() if key in _IMAGEJ_KEYS}
     if "ome_xml" in options:
-        root = minidom.parseString(options["ome_xml"]).documentElement
-        options["ome_xml"] = _pruned(root).toxml()
-    return replace(picture, exif=b"", tiff_options=options)
+        options["ome_xml"] = _pruned_xml(options["ome_xml"])
+    header = None if picture.nifti_header is None else nifti.geometry_only(picture.nifti_header)
+    return replace(picture, exif=b"", tiff_options=options, nifti_header=header)
+
+
+@lru_cache(1)  # Every scene of a file has the same.
+def _pruned_xml(xml: str) -> str:
+    return _pruned(minidom.parseString(xml).documentElement).toxml()
 
 
 def _pruned(element: Any) -> Any:

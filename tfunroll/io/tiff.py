@@ -1,15 +1,17 @@
 """TIFF, with its ImageJ and OME dialects."""
 
+import math
 import re
 from pathlib import Path
 from typing import Any
-from xml.dom import minidom
 
 import numpy as np
 import tifffile
 from tifffile import EXTRASAMPLE, PHOTOMETRIC, RESUNIT
 
 from tfunroll.errors import InputError
+from tfunroll.io import lazy, ome
+from tfunroll.io.calibration import acquisition_of
 from tfunroll.io.picture import Layout, Picture, check_size, split_alpha, swaps_sides, turn_upright
 
 CLASSIC_BYTES = 2**32 - 2**25
@@ -22,42 +24,139 @@ _DERIVED_KEYS = {"shape", "truncated", "ImageJ", "images", "channels", "slices",
 
 
 def read(path: Path) -> list[Picture]:
-    """One picture, or if the pages are unlike, one for each."""
+    """One picture, or one for each OME image, or if the pages are unlike, one for each page."""
     # Without is_uniform=False, tifffile takes a few pages as proof that all of them are alike.
     with tifffile.TiffFile(path, is_uniform=False, is_mmstack=False) as file:
         groups = _groups(file)
-        check_size((sum(part.size for parts in groups for part in parts),))
-        return [_picture(file, parts) for parts in groups]
+        large = sum(part.size for parts in groups for part in parts) > lazy.IN_MEMORY
+        left = [large and _has_plain_planes(parts[0]) for parts in groups]
+        loaded = [
+            x.size
+            for parts, is_left in zip(groups, left, strict=True)
+            for x in parts
+            if not is_left
+        ]
+        check_size((sum(loaded) if loaded else 1,))
+        return [_picture(file, *each) for each in zip(groups, left, strict=True)]
 
 
 def write(path: Path, *pictures: Picture) -> None:
+    """A picture stays OME unless its planes have changed in number, or OME lacks its type."""
+    if all(
+        "ome_xml" in x.tiff_options and x.fitting_layout and x.pixels.dtype.name in ome.DTYPES
+        for x in pictures
+    ):
+        write_ome(path, *pictures)
+    else:
+        _write(path, [_stored(picture) for picture in pictures])
+
+
+def write_ome(path: Path, *pictures: Picture) -> None:
+    """With the pictures' own OME-XML if they share one that fits, or else with a new one."""
+    documents = {x.fitting_layout and x.tiff_options.get("ome_xml") for x in pictures}
+    images = {x.tiff_options.get("ome_image") for x in pictures}
+    if len(documents) > 1 or None in documents or len(images) < len(pictures):
+        pictures = tuple(ome.described([(x, acquisition_of(x)) for x in pictures]))
     forms = [_stored(picture) for picture in pictures]
+    for _, options in forms:
+        options |= {"description": None, "metadata": None}
+    forms[0][1]["description"] = ome.updated(pictures, list(map(_page_count, pictures)))
+    _write(path, forms)
+
+
+def _write(path: Path, forms: list[tuple[Any, dict[str, Any]]]) -> None:
     imagej = forms[0][1].pop("imagej", False)
-    large = sum(array.nbytes for array, _ in forms) > CLASSIC_BYTES
+    large = sum(_bytes_needed(options) for _, options in forms) > CLASSIC_BYTES
     with tifffile.TiffWriter(path, bigtiff=large and not imagej, imagej=imagej, ome=False) as file:
-        for array, options in forms:
-            file.write(array, **options)
+        for data, options in forms:
+            # Past 4 GB, ImageJ's own files describe only their first page.
+            file.write(data, truncate=large and imagej, **options)
 
 
-def _picture(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries]) -> Picture:
+def _bytes_needed(options: dict[str, Any]) -> int:
+    """With room for the pages' tags, which add up in a long series of small frames."""
+    shape = options["shape"]
+    pages = math.prod(shape[: -3 if shape[-1] <= 4 else -2])
+    return math.prod(shape) * options["dtype"].itemsize + 256 * pages
+
+
+def _page_count(picture: Picture) -> int:
+    assert picture.layout
+    # Grey channels may be stored as the samples of one page.
+    return math.prod(
+        n
+        for axis, n in zip(picture.layout.plane_axes, picture.layout.plane_shape, strict=True)
+        if axis != "S"
+    )
+
+
+def _has_plain_planes(series: tifffile.TiffPageSeries) -> bool:
+    """Whether each page is one plane, whose samples are pixels as they stand."""
+    page = series.keyframe
+    photometric = _photometric(page)
+    return (
+        page.axes in ("YX", "YXS", "SYX")
+        and series.axes.endswith(page.axes)
+        and series.shape[-page.ndim :] == page.shape
+        and page.samplesperpixel == _CHANNELS[photometric]
+        and not _is_indexed(series)
+        and page.tags.valueof("Orientation", 1) == 1
+        and page.dtype is not None
+        and page.bitspersample not in (1, 2, 4)
+    )
+
+
+def _is_indexed(series: tifffile.TiffPageSeries) -> bool:
+    # In a microscope's file a palette only tints the display; the values are measurements.
+    return _photometric(series.keyframe) == "PALETTE" and series.kind not in ("imagej", "ome")
+
+
+def _left_on_disk(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries]) -> Any:
+    page = parts[0].keyframe
+    count = parts[0].size // page.size
+
+    def read_plane(index: int) -> np.ndarray:
+        series, at = parts[index // count], index % count
+        file.filehandle.open()
+        try:
+            if series.dataoffset is None:
+                plane = _whole(series[at]).asarray(maxworkers=1)
+            else:  # It may have no page but its first.
+                dtype = page.dtype.newbyteorder(file.byteorder)
+                plane = file.filehandle.read_array(
+                    dtype, page.size, series.dataoffset + at * page.nbytes
+                )
+        finally:
+            file.filehandle.close()
+        plane = plane.reshape(page.shape)
+        return np.moveaxis(plane, 0, -1) if page.axes == "SYX" else plane
+
+    shape = len(parts) * count, page.imagelength, page.imagewidth, page.samplesperpixel
+    return lazy.on_disk(shape, page.dtype, read_plane)
+
+
+def _picture(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries], left: bool) -> Picture:
     series, page = parts[0], parts[0].keyframe
     photometric = _photometric(page)
     has_alpha = _has_alpha(page, _CHANNELS[photometric])
-    # In a microscope's file a palette only tints the display; the values are measurements.
-    indexed = photometric == "PALETTE" and series.kind not in ("imagej", "ome")
+    indexed = _is_indexed(series)
     if indexed and has_alpha:
         raise InputError("a TIFF palette with alpha is not supported; save it as RGBA")
-    check_size((len(parts), *series.shape, 3 if indexed else 1))
-    arrays = [_decode(part, indexed) for part in parts]
-    array = arrays[0] if len(arrays) == 1 else np.stack(arrays)
-    axes = "I" * (len(arrays) > 1) + series.axes + "S" * indexed
+    shape = (len(parts),) * (len(parts) > 1) + series.shape + (3,) * indexed
+    axes = "I" * (len(parts) > 1) + series.axes + "S" * indexed
     colour = indexed or has_alpha or _CHANNELS[photometric] > 1
     if "Y" not in axes or "X" not in axes or (colour and not {"S", "C"} & set(axes)):
         raise InputError(f"its axes, {axes}, do not describe an image")
     colour_axis = axes.rindex("S" if "S" in axes else "C") if colour else None
-    layout = Layout(axes, array.shape, colour_axis)
+    layout = Layout(axes, shape, colour_axis)
     orientation = page.tags.valueof("Orientation", 1)
-    pixels, alpha = split_alpha(turn_upright(layout.to_planes(array), orientation), has_alpha)
+    if left:
+        pixels, alpha = _left_on_disk(file, parts), None
+    else:
+        check_size(shape)
+        arrays = [_decode(part, indexed) for part in parts]
+        planes = layout.to_planes(arrays[0] if len(arrays) == 1 else np.stack(arrays))
+        pixels, alpha = split_alpha(turn_upright(planes, orientation), has_alpha)
 
     options = _dialect_options(file, series)
     if page.samplesperpixel > 1:
@@ -92,8 +191,8 @@ def _nodata(page: tifffile.TiffPage) -> float | None:
         return None
 
 
-def _stored(picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
-    """The array in the file's layout, and tifffile's options for it."""
+def _stored(picture: Picture) -> tuple[Any, dict[str, Any]]:
+    """The array in the file's layout, or its pages one by one, and tifffile's options for it."""
     samples, channels = picture.samples, picture.pixels.shape[-1]
     grey = "miniswhite" if picture.min_is_white else "minisblack"
     options: dict[str, Any] = {"photometric": {1: grey, 3: "rgb", 4: "separated"}[channels]}
@@ -103,26 +202,35 @@ def _stored(picture: Picture) -> tuple[np.ndarray, dict[str, Any]]:
         kind = "assocalpha" if picture.premultiplied else "unassalpha"
         options |= {"planarconfig": "contig", "extrasamples": [kind]}
     if layout := picture.fitting_layout:
-        array, axes = layout.from_planes(samples), layout.axes
         options |= picture.tiff_options
     else:
-        single = tuple(axis for axis in (0, 3) if samples.shape[axis] == 1)
-        array, axes = samples.squeeze(single), "".join(np.delete(list("IYXS"), single))
-    if array.dtype != np.uint8:
+        layout = Layout.of({"I": len(samples)} if len(samples) > 1 else {}, samples.shape[1:])
+    data, shape = _arranged(samples, layout)
+    axes, dtype = layout.axes, samples.dtype
+    if dtype != np.uint8:
         options.pop("colormap", None)
     elif "colormap" in options:
         options["photometric"] = "palette"
     imagej_types = ("uint8",) if "S" in axes else ("uint8", "uint16", "int16", "float32")
-    if "imagej" in options and array.dtype.name not in imagej_types:
+    if "imagej" in options and dtype.name not in imagej_types:
         del options["imagej"], options["metadata"]  # ImageJ has no other types.
     if picture.nodata is not None:
         code = str(float(picture.nodata)).removesuffix(".0")
         options["extratags"] = [(_GDAL_NODATA, "s", 0, code, False)]
-    if ome_xml := options.pop("ome_xml", None):
-        options |= {"description": _update_ome(ome_xml, samples), "metadata": None}
-    else:
-        options["metadata"] = options.get("metadata", {}) | {"axes": axes}
-    return array, options | {"iccprofile": picture.icc_profile}
+    options = {key: value for key, value in options.items() if not key.startswith("ome_")}
+    options["metadata"] = options.get("metadata", {}) | {"axes": axes}
+    return data, options | {"iccprofile": picture.icc_profile, "shape": shape, "dtype": dtype}
+
+
+def _arranged(samples: Any, layout: Layout) -> tuple[Any, tuple[int, ...]]:
+    if isinstance(samples, lazy.Planes) and layout.axes.startswith(layout.plane_axes):
+        count = len(layout.plane_axes)
+        colour = None if layout.colour_axis is None else layout.colour_axis - count
+        page = Layout(layout.axes[count:], layout.shape[count:], colour)
+        shape = *layout.plane_shape, *page.from_planes(samples[0][None]).shape
+        return (page.from_planes(plane[None]) for plane in samples), shape
+    array = layout.from_planes(np.asarray(samples))
+    return array, array.shape
 
 
 def _groups(file: tifffile.TiffFile) -> list[list[tifffile.TiffPageSeries]]:
@@ -138,6 +246,10 @@ def _groups(file: tifffile.TiffFile) -> list[list[tifffile.TiffPageSeries]]:
     appended = all(p.kind == "shaped" or (p.kind == "generic" and len(p) == 1) for p in parts)
     if len(parts) == 1 or (len(forms) == 1 and appended):
         return [parts]
+    # tifffile passes over an Image that has no planes, and then the rest cannot be matched.
+    is_ome = all(part.kind == "ome" for part in parts) and len(parts) == len(file.series)
+    if is_ome and len(parts) == len(ome.acquisitions(str(file.ome_metadata))):
+        return [[part] for part in parts]
     # A series can be stored behind a single page, and would lose its other planes.
     if any(part.kind not in ("shaped", "generic") or part.is_truncated for part in parts):
         raise InputError("it holds several series; save each as its own file")
@@ -166,18 +278,21 @@ def _has_alpha(page: tifffile.TiffPage, channels: int) -> bool:
 
 
 def _decode(series: tifffile.TiffPageSeries, indexed: bool) -> np.ndarray:
-    pages: list[Any] = list(series)
-    for page in pages:
-        # Some decoders pad a short strip without complaint.
-        end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
-        if series.keyframe.compression != 1 and end > page.parent.filehandle.size:
-            raise InputError("it is truncated")
+    pages = [_whole(page) for page in series]
     if indexed:
         colours = [_palette(page.aspage())[page.asarray().astype(np.uint16)] for page in pages]
         return np.reshape(colours, (*series.shape, 3))
     # One worker keeps tifffile's complaints on this thread, where they are collected.
     array, bits = series.asarray(maxworkers=1), series.keyframe.bitspersample
     return array.astype(np.uint8) * (255 // (2**bits - 1)) if bits in (1, 2, 4) else array
+
+
+def _whole(page: Any) -> Any:
+    # Some decoders pad a short strip without complaint.
+    end = max(map(sum, zip(page.dataoffsets, page.databytecounts, strict=True)))
+    if page.keyframe.compression != 1 and end > page.parent.filehandle.size:
+        raise InputError("it is truncated")
+    return page
 
 
 def _palette(page: Any) -> np.ndarray:
@@ -187,7 +302,10 @@ def _palette(page: Any) -> np.ndarray:
 
 def _dialect_options(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -> dict[str, Any]:
     if series.kind == "ome":
-        return {"ome_xml": file.ome_metadata}
+        index = next(
+            at for at, each in enumerate(file.series) if any(x is series for x in each.levels)
+        )
+        return {"ome_xml": file.ome_metadata, "ome_image": index}
     if series.kind == "imagej":
         metadata = {
             # Lower-case keys go in the description, which is ASCII with Java's escapes.
@@ -204,24 +322,3 @@ def _dialect_options(file: tifffile.TiffFile, series: tifffile.TiffPageSeries) -
 
 def _without_derived(metadata: dict[str, Any] | None) -> dict[str, Any]:
     return {key: value for key, value in (metadata or {}).items() if key not in _DERIVED_KEYS}
-
-
-def _update_ome(xml: str, samples: np.ndarray) -> bytes:
-    """Make OME-XML describe the new file, whose pages are in order and under another name."""
-    document = minidom.parseString(xml)
-    pixels = document.getElementsByTagNameNS("*", "Pixels")[0]
-    kind = {"float32": "float", "float64": "double"}.get(samples.dtype.name, samples.dtype.name)
-    changes = {"SizeY": samples.shape[1], "SizeX": samples.shape[2], "BigEndian": "false"}
-    if pixels.getAttribute("Type") != kind:
-        changes |= {"Type": kind, "SignificantBits": 8 * samples.itemsize}
-    for name, value in changes.items():
-        pixels.setAttribute(name, str(value))
-    # A single empty TiffData element means every page, in order.
-    for index, old in enumerate(pixels.getElementsByTagNameNS("*", "TiffData")):
-        if index == 0:
-            pixels.insertBefore(document.createElementNS(old.namespaceURI, old.tagName), old)
-        pixels.removeChild(old)
-    for root in document.getElementsByTagNameNS("*", "OME"):
-        if root.hasAttribute("UUID"):
-            root.removeAttribute("UUID")
-    return document.toxml(encoding="UTF-8")

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.extra import library
+from tfunroll.io.extra import library
 from tfunroll.io.mri.placement import UNPLACED, affine_of, heights_of, step_between
 from tfunroll.io.mri.scan import Scan, counted, voxel_size_of
 from tfunroll.types import Array

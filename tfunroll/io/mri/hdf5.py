@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from tfunroll.errors import InputError
+from tfunroll.io.extra import library
 from tfunroll.io.mri.acquisitions import open_ismrmrd
 from tfunroll.io.mri.arrays import open_arrays
-from tfunroll.io.mri.extra import library
 from tfunroll.io.mri.fastmri import open_kspace
 from tfunroll.io.mri.header import Header
 from tfunroll.io.mri.noncartesian import samples_scan

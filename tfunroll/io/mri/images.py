@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.extra import library
+from tfunroll.io.extra import library
 from tfunroll.io.mri.scan import Scan, counted, voxel_size_of
 from tfunroll.io.picture import Picture
 from tfunroll.planes import to_grey

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.extra import library
+from tfunroll.io.extra import library
 from tfunroll.io.mri.placement import heights_of
 from tfunroll.types import Array
 

@@ -11,7 +11,7 @@ from typing import IO, Any
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io.mri.extra import library
+from tfunroll.io.extra import library
 from tfunroll.io.picture import MAX_PIXELS
 from tfunroll.types import Array
 

@@ -11,8 +11,8 @@ from skimage.util import montage
 
 from tfunroll.errors import InputError
 from tfunroll.io.atomic import atomic_path
+from tfunroll.io.extra import library
 from tfunroll.io.mri.bart import files_of, write_cfl
-from tfunroll.io.mri.extra import library
 from tfunroll.io.mri.files import suffix_of
 from tfunroll.io.mri.scan import Scan, finite
 from tfunroll.io.paths import check_destination

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 import scipy.fft
 
+from tfunroll.io.extra import library
 from tfunroll.io.mri import to_images, to_kspace
-from tfunroll.io.mri.extra import library
 from tfunroll.restore.mri.slices import resized
 from tfunroll.simulate.scanner import complex_noise
 from tfunroll.types import Array

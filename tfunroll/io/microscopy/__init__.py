@@ -1,0 +1,1 @@
+"""Microscopes' own files, each read through its library into scenes that carry OME-XML."""
