@@ -26,9 +26,8 @@ def read(path: Path) -> list[Picture]:
     width, height, *others = image.shape
     count = math.prod(others)
     # Were it reopened, each read of a compressed file would start from its beginning.
-    stored = nibabel.arrayproxy.ArrayProxy(
-        str(path), ((width, height, count), proxy.dtype, proxy.offset), False, "F", True
-    )
+    form = (width, height, count), proxy.dtype, proxy.offset
+    stored = nibabel.arrayproxy.ArrayProxy(str(path), form, mmap=False, keep_file_open=True)
     pixels = on_disk((count, height, width, 1), proxy.dtype, lambda at: stored[..., at].T)
     axes = "XYZTQQQ"[: image.ndim][::-1]
     return [Picture(pixels, layout=Layout(axes, image.shape[::-1]), nifti_header=header)]
