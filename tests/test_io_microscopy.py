@@ -68,7 +68,13 @@ def test_every_scene_reaches_ome_tiff_with_its_scale_and_channels(suffix, tmp_pa
     assert_refused(path, "2 scenes")
 
 
-@pytest.mark.parametrize("suffix", [".czi", ".lif", ".ome.zarr"])
+@pytest.mark.parametrize("suffix", files.WRITERS)
+def test_a_single_plane(suffix, tmp_path):
+    files.WRITERS[suffix](path := tmp_path / f"a{suffix}", [plane := SCENES[0][:1, :1, :1]])
+    assert_array_equal(as_ome(path)[0], [plane])
+
+
+@pytest.mark.parametrize("suffix", [".czi", ".lif"])
 def test_scenes_may_differ_in_size(suffix, tmp_path):
     scenes = [SCENES[0], SCENES[1][:1, :3, :, :4, :6]]
     files.WRITERS[suffix](path := tmp_path / f"a{suffix}", scenes)

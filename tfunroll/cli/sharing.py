@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from tfunroll.errors import InputError
-from tfunroll.io import Picture, open_pages
+from tfunroll.io import Picture, nifti, open_pages
 from tfunroll.noise.description import Noise
 from tfunroll.noise.estimation import Kind
 from tfunroll.restore.page_noise import measure_noise, spread_out
@@ -57,7 +57,8 @@ class SharedNoise:
 def _keys(picture: Picture) -> list[Hashable]:
     layout = picture.fitting_layout
     stains = layout.indices_along("C") if layout else np.zeros(len(picture.pixels), int)
-    return [(picture.pixels.dtype, picture.pixels.shape[-1], stain) for stain in stains.tolist()]
+    kind = picture.pixels.dtype, picture.pixels.shape[-1], nifti.scaling(picture)
+    return [(*kind, stain) for stain in stains.tolist()]
 
 
 def _middle(plane: Array) -> Array:

@@ -53,14 +53,25 @@ def _scene(opened: _Open, image: Any) -> Scene:
     samples = frame.pop("S", 1)
     height, width = frame.values()
 
+    # In an xz scan the rows are depths, and y counts the planes.
+    names = {"Z" if axis == "Y" and "Z" not in sizes else axis: axis for axis in sizes}
+    # `frame` overlooks the padding that ends a colour camera's rows.
+    is_padded = samples > 1 and image.memory_block.size > image.nbytes
+
     def read_plane(place: Place, _: _Open = opened) -> Array:
-        return image.frame(**place)
+        stored = {axis: place[name] for name, axis in names.items()}
+        return image.asarray()[tuple(stored.values())] if is_padded else image.frame(**stored)
 
-    acquisition = _acquisition(image, *frame, sizes.get("C", 1))
-    return Scene(sizes, (height, width, samples), image.frames.dtype, read_plane, acquisition)
+    return Scene(
+        {name: sizes[axis] for name, axis in names.items()},
+        (height, width, samples),
+        image.frames.dtype,
+        read_plane,
+        _acquisition(image, (names.get("Z", "Z"), *frame), sizes.get("C", 1)),
+    )
 
 
-def _acquisition(image: Any, rows: str, columns: str, count: int) -> Acquisition:
+def _acquisition(image: Any, axes: tuple[str, ...], count: int) -> Acquisition:
     data, steps = image.xml_element.find("Data/Image"), {}
     for axis in data.iterfind("ImageDescription/Dimensions/DimensionDescription"):
         # The length runs from the first sample to the last, and is negative for a stack upwards.
@@ -69,8 +80,6 @@ def _acquisition(image: Any, rows: str, columns: str, count: int) -> Acquisition
                 abs(float(axis.get("Length"))) / gaps,
                 axis.get("Unit"),
             )
-    # In an xz scan the rows are depths, and y counts the planes.
-    depth = "Z" if rows == "Y" else None
     settings = [*data.iter(_CONFOCAL), *data.iter(_CAMERA)]
 
     def setting(name: str) -> float | None:
@@ -78,7 +87,7 @@ def _acquisition(image: Any, rows: str, columns: str, count: int) -> Acquisition
 
     return Acquisition(
         image.path,
-        tuple(micrometres(*steps.get(x or "", (0, ""))) for x in (depth, rows, columns)),
+        tuple(micrometres(*steps.get(axis, (0, ""))) for axis in axes),
         seconds(*steps.get("T", (0, ""))),
         setting("NumericalAperture"),
         setting("RefractionIndex"),

@@ -37,7 +37,7 @@ def read(path: Path) -> list[Picture]:
         order = 1 if file.is_legacy else -1  # Colour is stored as BGR, other than in JPEG 2000.
 
         def read_plane(place: Place) -> Array:
-            index = np.ravel_multi_index([place[axis] for axis in loops], [*loops.values()])
+            index = np.ravel_multi_index([0, *map(place.__getitem__, loops)], [1, *loops.values()])
             with file:  # Closing unmaps it, so what was read stops counting as memory.
                 frame = file.read_frame(index).reshape(channels, height, width, samples)
                 return frame[place.get("C", 0), ..., ::order].copy()
