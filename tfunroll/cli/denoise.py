@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from tfunroll.cli.pieces import Piece
     from tfunroll.io import Picture
 
+SLAB = 48 << 20
+"""The samples of a volume that are denoised at a time. Each takes about 30 bytes."""
+
 
 @restoring_command("denoise")
 @click.option(
@@ -51,6 +54,8 @@ def denoise(
     **files: Any,
 ) -> None:
     """Denoise an image or a stack, or a folder of them, and estimate the error of each result."""
+    import numpy as np
+
     from tfunroll.cli import pieces
     from tfunroll.cli.batch import restore_files
     from tfunroll.cli.files import Naming
@@ -62,7 +67,7 @@ def denoise(
             own: dict[str, Any] = {
                 "stack_axis" if axis is None else "depth_axis": 0,
                 "nodata": picture.nodata,
-                "dtype": stored.pixels.dtype,
+                "dtype": dtype,
                 "peak": peak and peak / unit,
                 "repeat": None if second is None else pieces.planes_at(second, piece.indices),
             }
@@ -70,15 +75,17 @@ def denoise(
                 own["noise"] = noise
             return tfunroll.denoise(piece.pixels, sigma and sigma / unit, network, **options | own)
 
-        stored = picture.as_float() if as_float else picture
-        check_writable(job.output, stored)
+        dtype = np.dtype(np.float32) if as_float else picture.pixels.dtype
+        if as_float:
+            check_writable(job.output, picture.as_float())
         second = repeat and _second_capture(picture, job.source, source, repeat)
         # Options and figures are in the units that a viewer shows.
-        unit, axis = abs(nifti.scaling(picture)[0]), pieces.depth_axis_of(picture, depth)
-        cutting = pieces.Cutting(pieces.runs_along(picture, axis), 0 if axis is None else _reach())
-        mapped = job.error_map is not None
+        unit, mapped = abs(nifti.scaling(picture)[0]), job.error_map is not None
+        axis = None if depth is False else pieces.depth_axis_of(picture, "ZT", unnamed=bool(depth))
+        limits = () if axis is None else (_reach(), SLAB)
+        cutting = pieces.Cutting(pieces.runs_along(picture, axis), *limits)
         restored = pieces.restore_in_pieces(
-            restore_piece, picture, cutting, stored, job.output, risk or mapped, mapped
+            restore_piece, picture, cutting, job.output, risk or mapped, mapped, dtype
         )
         record = in_units(restored.record, unit) | pieces.depth_record(picture, axis)
         return restored._replace(record=record)

@@ -1,6 +1,6 @@
 """The options that describe a microscope. What they leave out is taken from the file."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
 import click
@@ -57,6 +57,10 @@ class GivenOptics:
 
     def __bool__(self) -> bool:
         return any(value is not None for value in vars(self).values())
+
+    def describe_a_lens(self, for_beads: bool) -> bool:
+        """A voxel size also serves to resample a measured PSF."""
+        return bool(replace(self, voxel_size=None) if for_beads else self)
 
     def of_channels(self, known: "Acquisition", count: int) -> list["tfunroll.Optics"]:
         if self.wavelength and len(self.wavelength) not in (1, count):

@@ -1,7 +1,7 @@
 """Restoring a picture a volume at a time, and a large volume in overlapping slabs."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -12,13 +12,11 @@ from tqdm import tqdm
 import tfunroll
 from tfunroll.cli.batch import Restored
 from tfunroll.cli.records import combined, part_of, record_of
-from tfunroll.io import Picture
+from tfunroll.errors import InputError
+from tfunroll.io import MAX_PIXELS, Picture
 from tfunroll.io.blocks import windows
 from tfunroll.io.lazy import Planes, spool_for
 from tfunroll.types import Array
-
-PIECE = 1 << 23
-"""How many samples are restored at a time, where planes and their margins are no larger."""
 
 
 class Piece(NamedTuple):
@@ -35,12 +33,23 @@ class Cutting:
     """(runs, planes): the indices of the planes that may be restored together."""
     reach: int = 0
     """How many neighbours a plane needs on either side."""
+    budget: int = 1 << 23
+    """The most samples in a piece, unless its planes are so large that margins would fill it."""
+
+    def thickness(self, pixels: Array) -> int:
+        """Of the pieces' cores, which are as equal as can be."""
+        length, fitting = self.runs.shape[1], self.budget // math.prod(pixels.shape[1:])
+        most = length if length <= fitting else max(fitting - 2 * self.reach, 2 * self.reach, 1)
+        size = math.ceil(length / math.ceil(length / most))
+        if min(size + 2 * self.reach, length) * math.prod(pixels.shape[1:]) > MAX_PIXELS:
+            sides = "x".join(map(str, pixels.shape[1:3]))
+            raise InputError(
+                f"planes of {sides} are too large to restore together; give --no-depth"
+            )
+        return size
 
     def pieces(self, pixels: Array) -> Iterator[Piece]:
-        length = self.runs.shape[1]
-        # Margins are restored twice, so a slab is several times as thick as they are.
-        most = max(PIECE // math.prod(pixels.shape[1:]), 8 * self.reach, 1)
-        size = math.ceil(length / math.ceil(length / most))
+        length, size = self.runs.shape[1], self.thickness(pixels)
         for run in self.runs:
             # Each plane is read once and in order, as a compressed file needs.
             blocks = (planes_at(pixels, run[at : at + size]) for at in range(0, length, size))
@@ -50,13 +59,13 @@ class Cutting:
                 )
 
 
-def depth_axis_of(picture: Picture, depth: bool | None) -> int | None:
-    """Which plane axis is Z, or else T, or with `depth` the last that is not a channel."""
-    if depth is False or not (layout := picture.fitting_layout):
+def depth_axis_of(picture: Picture, wanted: str, unnamed: bool) -> int | None:
+    """The plane axis with the first of the `wanted` names, or else perhaps the last `unnamed`."""
+    if not (layout := picture.fitting_layout):
         return None
-    axes = zip(layout.plane_axes, layout.plane_shape, strict=True)
-    names = {name: at for at, (name, size) in enumerate(axes) if size > 1 and name not in "CS"}
-    return names.get("Z", names.get("T", max(names.values(), default=None) if depth else None))
+    axes = enumerate(zip(layout.plane_axes, layout.plane_shape, strict=True))
+    places = {name if name in "TZCS" else "?": at for at, (name, size) in axes if size > 1}
+    return next((places[name] for name in wanted + "?" * unnamed if name in places), None)
 
 
 def depth_record(picture: Picture, axis: int | None) -> dict[str, str]:
@@ -76,52 +85,84 @@ def runs_along(picture: Picture, axis: int | None) -> Array:
 
 
 def planes_at(pixels: Array, indices: Array) -> Array:
-    return np.stack([pixels[at] for at in indices])
+    planes = np.empty((len(indices), *pixels.shape[1:]), pixels.dtype)
+    for at, index in enumerate(indices):
+        planes[at] = pixels[index]
+    return planes
 
 
 def restore_in_pieces(
     restore: Callable[[Piece], "tfunroll.Result"],
     picture: Picture,
     cutting: Cutting,
-    stored: Picture,
     output: Path,
     risk: bool,
     error_map: bool = False,
+    dtype: np.dtype | None = None,
 ) -> Restored:
-    """`stored` is the picture in the result's type. What came from disk goes to disk."""
-    pixels, on_disk = picture.pixels, isinstance(picture.pixels, Planes)
-    empty: Callable[..., Any] = spool_for(output).planes if on_disk else np.empty
-    restored = empty(pixels.shape, stored.pixels.dtype)
-    errors = empty(pixels.shape, np.float32) if error_map else None
-    records, weights, left, mapped = [], [], len(pixels), False
-    # A job that takes this long is followed in a log, too.
-    with tqdm(
-        total=left, unit="plane", leave=False, delay=1, disable=False if on_disk else None
-    ) as bar:
-        for piece in cutting.pieces(pixels):
-            kept = piece.indices[piece.core]
-            left -= len(kept)
-            image, local = piece.pixels, None
-            if not _is_blank(piece.pixels, picture.nodata) or not (records or left):
-                result = restore(piece)
-                image, local = result.image, result.risk.error_map if risk else None
-                if result.noise or not (records or left):
-                    share = len(kept) / len(image)
-                    records.append(
-                        part_of(record_of(result, risk), share, _ratio(local, piece.core))
-                    )
-                    weights.append(len(kept))
-                    mapped |= local is not None
-                    local = np.broadcast_to(np.nan, image.shape) if local is None else local
-                del result
-            for at, index in enumerate(kept, piece.core.start):
-                restored[index] = image[at]
-                if errors is not None:
-                    errors[index] = np.zeros(image.shape[1:]) if local is None else local[at]
-            del image, local
-            bar.update(len(kept))
-    record = combined(records, weights) if len(records) > 1 else records[0]
-    return Restored(replace(stored, pixels=restored), record, errors if mapped else None)
+    """What came from disk goes to disk. If any piece comes back as floats, they all do."""
+    pixels = picture.pixels
+    if isinstance(pixels, Planes) or cutting.thickness(pixels) < len(pixels):
+        zeros: Any = spool_for(output).planes if isinstance(pixels, Planes) else np.zeros
+        whole = _Assembly(pixels, zeros, dtype or pixels.dtype, risk, error_map)
+        # The work on a stack that stays on disk is long enough to be followed in a log, too.
+        hidden = None if zeros is np.zeros else False
+        with tqdm(total=len(pixels), unit="plane", leave=False, delay=1, disable=hidden) as bar:
+            for piece in cutting.pieces(pixels):
+                count = piece.core.stop - piece.core.start
+                # Blank pieces have no part in the figures, unless there are no others.
+                needed = not whole.records and whole.done + count == len(pixels)
+                blank = not needed and _is_blank(piece.pixels, picture.nodata)
+                whole.add(piece, None if blank else restore(piece), needed)
+                bar.update(count)
+        image, record, errors = whole.image, combined(whole.records, whole.sizes), whole.errors
+    else:
+        result = restore(Piece(pixels, np.arange(len(pixels)), slice(0, len(pixels))))
+        image, record = result.image, record_of(result, risk)
+        errors = result.risk.error_map if error_map else None
+    stored = picture if image.dtype == pixels.dtype else picture.as_float()
+    return Restored(replace(stored, pixels=image), record, errors)
+
+
+class _Assembly:
+    """The results of the pieces so far. An error is NaN where it could not be estimated."""
+
+    def __init__(
+        self, pixels: Array, zeros: Callable[..., Array], dtype: np.dtype, risk: bool, mapped: bool
+    ) -> None:
+        self._zeros, self._risk, self._has_errors = zeros, risk, False
+        self._errors = zeros(pixels.shape, np.float32) if mapped else None
+        self.image, self.done = zeros(pixels.shape, dtype), 0
+        self.records: list[dict[str, Any]] = []
+        self.sizes: list[int] = []
+
+    @property
+    def errors(self) -> Array | None:
+        return self._errors if self._has_errors else None
+
+    def add(self, piece: Piece, result: "tfunroll.Result | None", needed: bool) -> None:
+        kept, image = piece.indices[piece.core], result.image if result else piece.pixels
+        if image.dtype.kind == "f" and self.image.dtype.kind != "f":
+            floats = self._zeros(self.image.shape, np.float32)
+            self.image = _copied(self.image, floats, range(len(floats)))
+        _copied(image[piece.core], self.image, kept)
+        self.done += len(kept)
+        if result is None or not (result.noise or needed):
+            return
+        errors = result.risk.error_map if self._risk else None
+        record, share = record_of(result, self._risk), len(kept) / len(image)
+        self.records.append(part_of(record, share, _ratio(errors, piece.core)))
+        self.sizes.append(len(kept))
+        if self._errors is not None:
+            self._has_errors |= errors is not None
+            errors = np.broadcast_to(np.nan, image.shape) if errors is None else errors
+            _copied(errors[piece.core], self._errors, kept)
+
+
+def _copied(planes: Array, target: Array, indices: Iterable[int]) -> Array:
+    for index, plane in zip(indices, planes, strict=True):
+        target[index] = plane
+    return target
 
 
 def _is_blank(pixels: Array, nodata: float | None) -> bool:

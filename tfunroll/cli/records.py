@@ -101,6 +101,7 @@ def _about(record: dict[str, Any]) -> str:
     lines = [" {noise} noise, σ = {sigma:.3g}".format_map(record)]
     if depth := record.get("depth"):
         lines[0] += f", along {depth}"
+    lines += [f"PSF: {psf}" for psf in record.get("psf", ())]
     if assumptions := record.get("assumptions"):
         lines.append(f"read as: {', '.join(assumptions)}")
     if risk := record.get("risk"):

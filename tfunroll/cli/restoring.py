@@ -53,5 +53,6 @@ def chosen_model(task: str, model: str, server: str | None, sigma: float | None 
     check_sigma(sigma)
     if server:
         return tfunroll.connect(server, model)
-    read_card(find_folder(model)).check_task(task)
+    if (card := read_card(find_folder(model))).task != f"{task}3d":
+        card.check_task(task)
     return model

@@ -153,20 +153,20 @@ def list_images(folder: str | os.PathLike[str]) -> list[Path]:
 
 def list_files(folder: str | os.PathLike[str], suffixes: tuple[str, ...], items: str) -> list[Path]:
     """The files of one kind in a folder and its subfolders, sorted, without the hidden ones."""
-    paths = [path for path in visible_files(Path(folder)) if _suffix_of(path) in suffixes]
+    paths = [path for path in visible_files(Path(folder)) if suffix_of(path) in suffixes]
     if not paths:
         raise InputError(f"Cannot read {folder}: it has no {items} ({', '.join(suffixes)})")
     return paths
 
 
-def _suffix_of(path: Path) -> str:
+def suffix_of(path: Path) -> str:
     return ".zarr" if is_zarr(path) else extension(path)
 
 
 def _format_of(path: Path) -> _Format:
-    if _suffix_of(path) not in _FORMATS:
+    if suffix_of(path) not in _FORMATS:
         raise InputError(f"its extension is not one of {', '.join(_FORMATS)}")
-    return _FORMATS[_suffix_of(path)]
+    return _FORMATS[suffix_of(path)]
 
 
 def _check_shapes(picture: Picture) -> None:

@@ -80,6 +80,7 @@ class Spool:
     def planes(self, shape: tuple[int, ...], dtype: npt.DTypeLike) -> Planes:
         start, length = self._end, math.prod(shape[1:]) * np.dtype(dtype).itemsize
         self._end += shape[0] * length
+        self._file.truncate(self._end)
 
         def read(index: int) -> Array:
             self._file.seek(start + index * length)
