@@ -106,19 +106,23 @@ def restore_files(
     naming: Naming = IMAGES,
     preview: Callable[[list[Path]], None] | None = None,
     in_pieces: bool = False,
+    maps_errors: bool = False,
 ) -> None:
     """While one picture is restored, the next is read and the last is written.
 
     `preview` is shown all inputs before the first is restored. With `in_pieces`, `restore` can
-    work through pixels that stay on disk.
+    work through pixels that stay on disk. With `maps_errors`, it gives the errors for each job's
+    map; otherwise it writes that file itself.
     """
 
     def read(job: Job) -> list[Picture]:
         tally.outputs.start(job)
         pages = (open_pages if in_pieces else read_pages)(job.source)
         check_writable(job.output, *pages)
-        if job.error_map:
+        if job.error_map and maps_errors:
             check_error_map(job.error_map, pages)
+        elif job.error_map and len(pages) > 1:
+            raise InputError(f"it has {len(pages)} pictures, and {job.error_map} is for one")
         return pages
 
     planned = plan(source, output, error_map, overwrite, list(also_read), naming)
@@ -143,12 +147,16 @@ def restore_files(
             except (InputError, OSError) as error:
                 restored.set_exception(error)
             writing.result()
-            attempt = partial(tally.attempt, job, partial(_write, job, restored, strip_metadata))
+            attempt = partial(
+                tally.attempt, job, partial(_write, job, restored, strip_metadata, maps_errors)
+            )
             writing = writer.submit(copy_context().run, attempt)  # It has the claim on the outputs.
         writing.result()
 
 
-def _write(job: Job, restored: Future[list[Restored]], strip_metadata: bool) -> Record:
+def _write(
+    job: Job, restored: Future[list[Restored]], strip_metadata: bool, maps_errors: bool
+) -> Record:
     pages, records, maps = map(list, zip(*restored.result(), strict=True))
     if len(pages) > 1:
         names = (acquisition_of(page).name for page in pages)
@@ -158,7 +166,7 @@ def _write(job: Job, restored: Future[list[Restored]], strip_metadata: bool) -> 
     if job.error_map and any(each is not None for each in maps):
         write_error_map(job.error_map, pages, maps)
         record["error_map"] = str(job.error_map)
-    elif job.error_map and (risk := records[0].get("risk")):
-        click.echo(f"{job.error_map} was not written: {risk['reason']}", err=True)
+    elif job.error_map and maps_errors:
+        click.echo(f"{job.error_map} was not written: {records[0]['risk']['reason']}", err=True)
     write_image(job.output, *pages)
     return record

@@ -99,7 +99,8 @@ def denoise(
     if as_float:
         files["naming"] = Naming(output_names=_holding_floats)
     shared = _shared_noise(options["noise"]) if share_noise and sigma is None else None
-    restore_files(restore, preview=shared and shared.measure, in_pieces=True, **files)
+    preview = shared and shared.measure
+    restore_files(restore, preview=preview, in_pieces=True, maps_errors=True, **files)
 
 
 def _reach() -> int:

@@ -64,9 +64,7 @@ class GivenOptics:
 
     def of_channels(self, known: "Acquisition", count: int) -> list["tfunroll.Optics"]:
         if self.wavelength and len(self.wavelength) not in (1, count):
-            raise InputError(
-                f"--wavelength has {len(self.wavelength)} values, for {count} channel{'s' * (count > 1)}"
-            )
+            raise InputError(f"--wavelength needs one value, or one for each channel ({count})")
         channels = list(map(known.channel, range(count)))
         waves = (self.wavelength or ()) * count or tuple(x.wavelength for x in channels)
         aperture = known.numerical_aperture if self.aperture is None else self.aperture
@@ -91,10 +89,8 @@ class GivenOptics:
 
 def described(optics: "tfunroll.Optics") -> str:
     voxel = "x".join(f"{size:.3g}" for size in optics.voxel_size)
-    return (
-        f"{optics.modality}, NA {optics.numerical_aperture:.3g}, {1000 * optics.wavelength:.0f} nm, "
-        f"immersion {optics.immersion_index:.4g}, {voxel} µm"
-    )
+    lens = f"NA {optics.numerical_aperture:.3g}, immersion {optics.immersion_index:.4g}"
+    return f"{optics.modality}, {lens}, {1000 * optics.wavelength:.0f} nm, {voxel} µm"
 
 
 def _modality(mode: str | None) -> str:
