@@ -14,7 +14,6 @@ from tfunroll.cli.batch import Restored
 from tfunroll.cli.records import combined, part_of, record_of
 from tfunroll.errors import InputError
 from tfunroll.io import MAX_PIXELS, Picture
-from tfunroll.io.blocks import windows
 from tfunroll.io.lazy import Planes, spool_for
 from tfunroll.types import Array
 
@@ -51,12 +50,14 @@ class Cutting:
     def pieces(self, pixels: Array) -> Iterator[Piece]:
         length, size = self.runs.shape[1], self.thickness(pixels)
         for run in self.runs:
-            # Each plane is read once and in order, as a compressed file needs.
-            blocks = (planes_at(pixels, run[at : at + size]) for at in range(0, length, size))
-            for number, (slab, lead, count) in enumerate(windows(blocks, size, self.reach)):
-                yield Piece(
-                    slab, run[number * size - lead :][: len(slab)], slice(lead, lead + count)
-                )
+            shared, end = planes_at(pixels, run[:0]), 0
+            for start in range(0, length, size):
+                first, last = max(start - self.reach, 0), min(start + size + self.reach, length)
+                # Each plane is read once and in order, as a compressed file needs.
+                slab = np.concatenate([shared, planes_at(pixels, run[end:last])])
+                core = slice(start - first, min(start + size, length) - first)
+                yield Piece(slab, run[first:last], core)
+                shared, end = slab[max(core.stop - self.reach, 0) :], last
 
 
 def depth_axis_of(picture: Picture, wanted: str, unnamed: bool) -> int | None:
