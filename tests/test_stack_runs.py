@@ -174,6 +174,13 @@ def test_each_channel_gets_the_optics_of_the_file_unless_options_say_otherwise(c
     assert calls[-1].depth_axis is None
 
 
+def test_a_snapshot_among_the_stacks_of_a_project_is_kept():
+    files.write_lif(Path("a.lif"), [snapshot := SCENES[0][:1, :1], SCENES[1]])
+    assert "A: left as it is" in run("deblur a.lif -o b.tif --depth").stdout
+    assert_array_equal(tifffile.imread("b.tif", series=0), snapshot.squeeze())
+    assert_array_equal(tifffile.imread("b.tif", series=1), 2 * SCENES[1])
+
+
 def test_peaks_that_outgrow_the_type_make_the_whole_file_float(monkeypatch):
     monkeypatch.setattr(lazy, "IN_MEMORY", 0)
     monkeypatch.setattr(deconvolving, "BUDGET", 1)

@@ -14,6 +14,7 @@ from tfunroll.cli.optics import GivenOptics, described
 from tfunroll.errors import InputError
 from tfunroll.io import Picture, acquisition_of, check_writable
 from tfunroll.io.beads import is_volume, read_beads
+from tfunroll.io.ome import scene_count
 
 REACH = 24
 """The planes by which slabs overlap. Light from farther counts as from beyond an open border."""
@@ -51,6 +52,8 @@ class Deconvolver:
 
         # A stack that was saved as frames is taken for depth only on request.
         axis = pieces.depth_axis_of(picture, "ZT" if self._depth else "Z", unnamed=True)
+        if axis is None and scene_count(picture) > 1:  # Projects have snapshots among their stacks.
+            return Restored(picture, {"unchanged": "it is not a z-stack"})
         if axis is None or not picture.layout:
             raise InputError("it is not a z-stack; if its frames are depths, give --depth")
         stains = picture.layout.indices_along("C")

@@ -118,18 +118,17 @@ def _shared_noise(kind: Any) -> Any:
 
 
 def _second_capture(picture: "Picture", first: Path, source: Path, repeat: Path) -> Any:
-    from tfunroll.io import nifti, open_pages
+    from tfunroll.io import nifti, ome, open_pages
+    from tfunroll.io.lazy import on_disk
 
     path = repeat if first == source else repeat / first.relative_to(source)
     second, *others = open_pages(path)
-    if others or picture.tiff_options.get("ome_image"):
+    if others or ome.scene_count(picture) > 1:
         raise InputError(f"--repeat needs files of one scene or picture each: {path}")
     if (shape := second.pixels.shape) != picture.pixels.shape:
         raise InputError(f"the repeat has shape {shape}, not {picture.pixels.shape}")
     if (scaling := nifti.scaling(second)) == (own := nifti.scaling(picture)):
         return second.pixels
-    from tfunroll.io.lazy import on_disk
-
     # Scanners scale each file to its own range.
     slope, offset = scaling[0] / own[0], (scaling[1] - own[1]) / own[0]
     return on_disk(shape, "f4", lambda at: second.pixels[at] * slope + offset)

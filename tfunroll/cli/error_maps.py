@@ -54,7 +54,6 @@ def _pictures(path: Path, pages: list[Picture], maps: list[Array | None]) -> lis
         return [replace(pictures[0], nifti_header=nifti.for_errors(header))]
     if not extension(path).startswith(".ome"):
         return pictures
-    check_writable(path, *(replace(x.as_float(), nifti_header=None) for x in pages))
     laid_out = [replace(x, layout=y.layout) for x, y in zip(pictures, pages, strict=True)]
     return ome.described(list(zip(laid_out, map(acquisition_of, pages), strict=True)))
 

@@ -98,6 +98,8 @@ def describe(record: dict[str, Any]) -> str:
 
 
 def _about(record: dict[str, Any]) -> str:
+    if reason := record.get("unchanged"):
+        return f" left as it is: {reason}"
     lines = [" {noise} noise, σ = {sigma:.3g}".format_map(record)]
     if depth := record.get("depth"):
         lines[0] += f", along {depth}"

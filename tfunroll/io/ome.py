@@ -10,6 +10,7 @@ from xml.dom import minidom
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
+from tfunroll.errors import InputError
 from tfunroll.io.acquisition import (
     IMMERSIONS,
     Acquisition,
@@ -31,6 +32,12 @@ def acquisitions(xml: str) -> list[Acquisition]:
     root = ElementTree.fromstring(xml)
     objectives = {each.get("ID"): each for each in root.iterfind("{*}Instrument/{*}Objective")}
     return [_acquisition(image, objectives) for image in root.iterfind("{*}Image")]
+
+
+def scene_count(picture: Picture) -> int:
+    """Of the file that the picture came from."""
+    xml = picture.tiff_options.get("ome_xml")
+    return len(acquisitions(xml)) if xml else 1
 
 
 def plane_sizes(picture: Picture) -> dict[str, int] | None:
@@ -57,8 +64,8 @@ def described(scenes: Sequence[tuple[Picture, Acquisition]]) -> list[Picture]:
             aperture = acquisition.numerical_aperture
             _add(instrument, "Objective", ID=f"Objective:{index}", LensNA=aperture)
     for index, (picture, acquisition) in enumerate(scenes):
-        sizes = plane_sizes(picture)
-        assert sizes is not None
+        if (sizes := plane_sizes(picture)) is None:
+            raise InputError("a new OME-TIFF has no axes other than time, channel and depth")
         samples = picture.pixels.shape[-1] + (picture.alpha is not None)
         layout = Layout.of(sizes, (*picture.pixels.shape[1:3], samples))
         _add_image(root, index, sizes, picture, acquisition)
