@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from tfunroll.cli.pieces import Piece
     from tfunroll.io import Picture
 
-SLAB = 48 << 20
-"""The samples of a volume that are denoised at a time. Each takes about 30 bytes."""
+SLAB = 40 << 20
+"""The samples of a volume that are denoised at a time. Each takes about 25 bytes."""
 
 
 @restoring_command("denoise")
