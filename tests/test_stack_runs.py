@@ -1,6 +1,8 @@
 """Stacks from file to file. Filters stand in for the networks, and SciPy says what they give."""
 
 import json
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,7 +17,7 @@ from image_files import noise
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tfunroll
-from tfunroll.cli import deconvolving, main
+from tfunroll.cli import deconvolving, main, pieces
 from tfunroll.io import lazy
 from tfunroll.noise.description import WhiteNoise
 from tfunroll.restore.volumes import DEPTH_REACH
@@ -179,6 +181,18 @@ def test_a_snapshot_among_the_stacks_of_a_project_is_kept():
     assert "A: left as it is" in run("deblur a.lif -o b.tif --depth").stdout
     assert_array_equal(tifffile.imread("b.tif", series=0), snapshot.squeeze())
     assert_array_equal(tifffile.imread("b.tif", series=1), 2 * SCENES[1])
+
+
+def test_the_kernels_of_all_pieces_are_saved(monkeypatch):
+    def deblur(image, *_, **__):
+        side = 1 + 2 * int(image.max())
+        return replace(result_of(image, image, None), kernel=np.ones((len(image), side, side)))
+
+    monkeypatch.setitem(vars(tfunroll), "deblur", deblur)
+    monkeypatch.setattr(pieces, "Cutting", partial(pieces.Cutting, budget=1))
+    tifffile.imwrite("a.tif", np.uint8([1, 2])[:, None, None] * np.ones((5, 6), "u1"))
+    run("deblur a.tif -o b.tif --save-kernel k.tif")
+    assert_array_equal(tifffile.imread("k.tif"), [np.pad(np.ones((3, 3)), 1), np.ones((5, 5))])
 
 
 def test_peaks_that_outgrow_the_type_make_the_whole_file_float(monkeypatch):

@@ -34,12 +34,12 @@ class Deconvolver:
             raise InputError("--no-depth needs a 2-D kernel, and this PSF is that of a volume")
         if depth and kernel is not None and not measured:
             raise InputError(f"--depth needs a 3-D PSF or the optics, and {kernel} is no stack")
-        self._beads = read_beads(Path(kernel)) if kernel and measured else []
+        self.beads = read_beads(Path(kernel)) if kernel and measured else []
 
     def applies_to(self, picture: Picture) -> bool:
         """Without any option, to a z-stack whose file names its objective."""
         if self._kernel is not None or self._depth is False:
-            return bool(self._beads)
+            return bool(self.beads)
         if self._depth or self._optics:
             return True
         is_stack = pieces.depth_axis_of(picture, "Z", unnamed=False) is not None
@@ -69,12 +69,12 @@ class Deconvolver:
 
     def _psfs(self, picture: Picture, count: int) -> tuple[list[Any], list[str]]:
         known = acquisition_of(picture)
-        if not self._beads:
+        if not self.beads:
             optics = self._optics.of_channels(known, count)
             return optics, list(map(described, optics))
-        if len(self._beads) not in (1, count):
-            raise InputError(f"the PSF has {len(self._beads)} channels, and the stack {count}")
+        if len(self.beads) not in (1, count):
+            raise InputError(f"the PSF has {len(self.beads)} channels, and the stack {count}")
         voxel_size = self._optics.voxel_size or known.voxel_size
-        resampled = np.any(np.not_equal(self._beads[0].ratios(voxel_size), 1))
+        resampled = np.any(np.not_equal(self.beads[0].ratios(voxel_size), 1))
         note = f"{self._kernel}{', resampled to the voxels of the stack' if resampled else ''}"
-        return [bead.on_grid(voxel_size) for bead in self._beads] * count, [note]
+        return [bead.on_grid(voxel_size) for bead in self.beads] * count, [note]

@@ -79,8 +79,7 @@ def denoise(
         if as_float:
             check_writable(job.output, picture.as_float())
         second = repeat and _second_capture(picture, job.source, source, repeat)
-        # Options and figures are in the units that a viewer shows.
-        unit, mapped = abs(nifti.scaling(picture)[0]), job.error_map is not None
+        unit, mapped = nifti.unit(picture), job.error_map is not None
         axis = None if depth is False else pieces.depth_axis_of(picture, "ZT", unnamed=bool(depth))
         limits = () if axis is None else (_reach(), SLAB)
         cutting = pieces.Cutting(pieces.runs_along(picture, axis), *limits)

@@ -42,7 +42,7 @@ def write_error_map(path: Path, pages: list[Picture], maps: list[Array | None]) 
 
 def _values(page: Picture, errors: Array | None) -> Array:
     """In the units that a viewer shows."""
-    shape, slope = page.pixels.shape, abs(nifti.scaling(page)[0])
+    shape, slope = page.pixels.shape, nifti.unit(page)
     if errors is None:
         return on_disk(shape, np.float32, lambda _: np.full(shape[1:], np.nan))
     return on_disk(shape, np.float32, lambda at: slope * errors[at])

@@ -103,11 +103,12 @@ def restore_in_pieces(
 ) -> Restored:
     """What came from disk goes to disk. If any piece comes back as floats, they all do."""
     pixels = picture.pixels
-    if isinstance(pixels, Planes) or cutting.thickness(pixels) < len(pixels):
+    is_cut = cutting.thickness(pixels) < len(pixels)
+    if is_cut or isinstance(pixels, Planes):
         zeros: Any = spool_for(output).planes if isinstance(pixels, Planes) else np.zeros
         whole = _Assembly(pixels, zeros, dtype or pixels.dtype, risk, error_map)
         # The work on a stack that stays on disk is long enough to be followed in a log, too.
-        hidden = None if zeros is np.zeros else False
+        hidden = None if is_cut and zeros is np.zeros else not is_cut
         with tqdm(total=len(pixels), unit="plane", leave=False, delay=1, disable=hidden) as bar:
             for piece in cutting.pieces(pixels):
                 count = piece.core.stop - piece.core.start

@@ -23,6 +23,8 @@ def record_of(result: "tfunroll.Result", with_risk: bool) -> dict[str, Any]:
 
 def in_units(record: dict[str, Any], unit: float) -> dict[str, Any]:
     """With its figures for values that are `unit` times as large."""
+    if unit == 1:
+        return record
     powers = dict.fromkeys(("rmse", "measurement_rmse", "sigma"), unit) | {"rss": unit**2}
     return _scaled(record | {"sigma": record["sigma"] * unit}, powers)
 

@@ -61,6 +61,11 @@ def scaling(picture: Picture) -> tuple[float, float]:
     return (1.0, 0.0) if picture.nifti_header is None else picture.nifti_header.get_slope_inter()
 
 
+def unit(picture: Picture) -> float:
+    """Of a stored value, in those that a viewer shows, which options and figures are given in."""
+    return abs(scaling(picture)[0])
+
+
 def acquisition(picture: Picture) -> Acquisition:
     header = picture.nifti_header
     length, time = header.get_xyzt_units()
@@ -68,8 +73,8 @@ def acquisition(picture: Picture) -> Acquisition:
     sizes = z, y, x
     if picture.pixels.shape[2] != (width := header.get_data_shape()[0]):  # It was enlarged.
         sizes = z, *(size * width / picture.pixels.shape[2] for size in (y, x))
-    unit = "mm" if length == "unknown" else length
-    return Acquisition(None, tuple(micrometres(x, unit) for x in sizes), seconds(interval, time))
+    length = "mm" if length == "unknown" else length
+    return Acquisition(None, tuple(micrometres(x, length) for x in sizes), seconds(interval, time))
 
 
 def geometry_only(header: Any) -> Any:
