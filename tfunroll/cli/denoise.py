@@ -78,7 +78,7 @@ def denoise(
         dtype = np.dtype(np.float32) if as_float else picture.pixels.dtype
         if as_float:
             check_writable(job.output, picture.as_float())
-        second = repeat and _second_capture(picture, job.source, source, repeat)
+        second = _second_capture(picture, job.source, source, repeat) if repeat else None
         unit, mapped = nifti.unit(picture), job.error_map is not None
         axis = None if depth is False else pieces.depth_axis_of(picture, "ZT", unnamed=bool(depth))
         limits = () if axis is None else (_reach(), SLAB)

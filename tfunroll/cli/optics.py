@@ -66,7 +66,7 @@ class GivenOptics:
         if self.wavelength and len(self.wavelength) not in (1, count):
             raise InputError(f"--wavelength needs one value, or one for each channel ({count})")
         channels = list(map(known.channel, range(count)))
-        waves = (self.wavelength or ()) * count or tuple(x.wavelength for x in channels)
+        waves = [*self.wavelength] * count if self.wavelength else [x.wavelength for x in channels]
         aperture = known.numerical_aperture if self.aperture is None else self.aperture
         immersion, voxel = (
             self.immersion or known.immersion_index,

@@ -70,9 +70,9 @@ def acquisition(picture: Picture) -> Acquisition:
     header = picture.nifti_header
     length, time = header.get_xyzt_units()
     x, y, z, interval = (*header.get_zooms(), None, None)[:4]
-    sizes = z, y, x
+    sizes = [z, y, x]
     if picture.pixels.shape[2] != (width := header.get_data_shape()[0]):  # It was enlarged.
-        sizes = z, *(size * width / picture.pixels.shape[2] for size in (y, x))
+        sizes[1:] = (size * width / picture.pixels.shape[2] for size in (y, x))
     length = "mm" if length == "unknown" else length
     return Acquisition(None, tuple(micrometres(x, length) for x in sizes), seconds(interval, time))
 

@@ -112,7 +112,7 @@ def _is_indexed(series: tifffile.TiffPageSeries) -> bool:
 
 
 def _left_on_disk(file: tifffile.TiffFile, parts: list[tifffile.TiffPageSeries]) -> Any:
-    page = parts[0].keyframe
+    page: Any = parts[0].keyframe
     count = parts[0].size // page.size
 
     def read_plane(index: int) -> np.ndarray:

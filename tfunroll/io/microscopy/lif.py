@@ -97,6 +97,7 @@ def _acquisition(image: Any, axes: tuple[str, ...], count: int) -> Acquisition:
 
 def _channels(data: Element, count: int) -> tuple[Channel, ...]:
     """The file does not tie detectors to channels, so they are used only if the counts agree."""
+    mode: str | None
     if data.find(f".//{_CONFOCAL}") is not None:
         mode, found = "LaserScanningConfocalMicroscopy", _detected_bands(data)
     else:
