@@ -114,6 +114,18 @@ def test_slabs_give_the_result_and_the_figures_of_the_whole(in_memory, calls, mo
     assert sorted(path.name for path in Path().iterdir()) == ["a.ome.tif", "b.tif", "e.ome.tif"]
 
 
+def test_the_real_networks_from_file_to_file(monkeypatch, rng):
+    for name in "denoise", "deblur":
+        monkeypatch.delitem(vars(tfunroll), name)
+    stack = rng.poisson(np.linspace(20, 200, 32), (4, 32, 32)).astype("u2")
+    files.write_nd2(Path("a.nd2"), [stack[None, :, None]])
+    optics = tfunroll.Optics(1.2, 0.461, 1.333, files.VOXEL, "confocal")
+    for name, arguments in ("denoise", ()), ("deblur", (optics,)):
+        run(f"{name} a.nd2 -o {name}.tif --no-risk --sigma 10")
+        expected = getattr(tfunroll, name)(stack, *arguments, 10, depth_axis=0).image
+        assert_array_equal(tifffile.imread(f"{name}.tif"), expected)
+
+
 def test_a_stack_that_is_damaged_in_its_middle_leaves_nothing(monkeypatch):
     monkeypatch.setattr(lazy, "IN_MEMORY", 0)
     tifffile.imwrite("a.tif", noise((9, 8, 8)), compression="zlib")
