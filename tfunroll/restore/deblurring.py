@@ -14,11 +14,13 @@ from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.restore.arrays import plane_views
 from tfunroll.restore.blind import NO_BLUR, estimate_kernel
 from tfunroll.restore.compiled import inverter
+from tfunroll.restore.deconvolution import deconvolve
 from tfunroll.restore.inverse import Inversion, Solver
 from tfunroll.restore.result import Result, overall_sigma
 from tfunroll.restore.runner import local
 from tfunroll.risk.report import Risk
 from tfunroll.simulate.kernels import RANDOM_SIDE, Kernel, as_kernel
+from tfunroll.simulate.optics import Optics
 from tfunroll.types import Array
 
 Boundary = Literal["open", "circular"]
@@ -28,13 +30,15 @@ FITTED = "the kernel was fitted to this picture, so agreeing with it says nothin
 
 def deblur(
     image: Array,
-    kernel: Kernel | None = None,
+    kernel: Kernel | Optics | None = None,
     sigma: float | None = None,
     boundary: Boundary = "open",
     model: Model = None,
     *,
     channel_axis: int | None = None,
     stack_axis: int | None = None,
+    depth_axis: int | None = None,
+    progress: bool = True,
 ) -> Result:
     """Undo the blur of an (H, W) or (H, W, C) image of any real type, size and units.
 
@@ -43,6 +47,9 @@ def deblur(
     camera shake or defocus is estimated, and a sharp picture stays as it is. `sigma` is the noise's
     standard deviation in the image's units, and is estimated by default. An "open" boundary
     assumes nothing about the scene beyond the border; a "circular" one wraps around.
+
+    With a `depth_axis` the image is a volume, and `kernel` is its PSF: a 3-D array with the
+    volume's axes, a file or `Optics`. A long run shows its `progress`.
 
     >>> import scipy.ndimage, skimage.data
     >>> sharp = skimage.data.camera()[100:200, 200:300]
@@ -55,6 +62,13 @@ def deblur(
     check_sigma(sigma)
     if boundary not in ("open", "circular"):
         raise InputError(f"boundary must be open or circular, not {boundary!r}")
+    if depth_axis is not None:
+        if kernel is None:
+            raise InputError("the blur of a volume is not estimated; give its PSF or its optics")
+        axes = channel_axis, stack_axis, depth_axis
+        return deconvolve(image, kernel, sigma, boundary == "circular", model, axes, progress)
+    if isinstance(kernel, Optics):
+        raise InputError("optics give the PSF of a volume; name its depth_axis")
     if kernel is None:
         return _blindly(
             image, model_for("deblur", model), sigma, boundary, channel_axis, stack_axis
