@@ -49,12 +49,12 @@ def run(tmp_path, monkeypatch):
 
     def invoke(arguments="in -o out", **during):
         @restoring_command("denoise")
-        @click.option("--error-map", type=PATH)
+        @click.option("--error-map", "sidecar", type=PATH)
         def command(model, server, sigma, risk, **files):
             def restore(job, picture):
                 restored.append(job.source.stem)
-                if job.error_map:
-                    save(job.error_map, 0)
+                if job.sidecar:
+                    save(job.sidecar, 0)
                 during.get(job.source.stem, lambda: None)()
                 record = {"sigma": sigma or 0, "noise": "no", "psnr": [math.inf, math.nan]}
                 picture.pixels[...] += int(sigma or 0)

@@ -100,7 +100,7 @@ def restore_files(
     output: str,
     overwrite: bool,
     as_json: bool,
-    error_map: Path | None = None,
+    sidecar: Path | None = None,
     also_read: Sequence[Path] = (),
     strip_metadata: bool = False,
     naming: Naming = IMAGES,
@@ -119,13 +119,13 @@ def restore_files(
         tally.outputs.start(job)
         pages = (open_pages if in_pieces else read_pages)(job.source)
         check_writable(job.output, *pages)
-        if job.error_map and maps_errors:
-            check_error_map(job.error_map, pages)
-        elif job.error_map and len(pages) > 1:
-            raise InputError(f"it has {len(pages)} pictures, and {job.error_map} is for one")
+        if job.sidecar and maps_errors:
+            check_error_map(job.sidecar, pages)
+        elif job.sidecar and len(pages) > 1:
+            raise InputError(f"it has {len(pages)} pictures, and {job.sidecar} is for one")
         return pages
 
-    planned = plan(source, output, error_map, overwrite, list(also_read), naming)
+    planned = plan(source, output, sidecar, overwrite, list(also_read), naming)
     with (
         _tallied(planned, as_json, describe) as tally,
         ThreadPoolExecutor(1) as reader,
@@ -163,10 +163,10 @@ def _write(
         records = [({"scene": x} if x else {}) | y for x, y in zip(names, records, strict=True)]
     record = of_pages(records)
     pages = list(map(stripped, pages)) if strip_metadata else pages
-    if job.error_map and any(each is not None for each in maps):
-        write_error_map(job.error_map, pages, maps)
-        record["error_map"] = str(job.error_map)
-    elif job.error_map and maps_errors:
-        click.echo(f"{job.error_map} was not written: {records[0]['risk']['reason']}", err=True)
+    if job.sidecar and any(each is not None for each in maps):
+        write_error_map(job.sidecar, pages, maps)
+        record["error_map"] = str(job.sidecar)
+    elif job.sidecar and maps_errors:
+        click.echo(f"{job.sidecar} was not written: {records[0]['risk']['reason']}", err=True)
     write_image(job.output, *pages)
     return record

@@ -25,7 +25,7 @@ if TYPE_CHECKING:
     "motion:15,30.  [default: from a z-stack's optics, or else estimated]",
 )
 @click.option(
-    "--save-kernel", "error_map", type=PATH, help="A .png, .tif or .npy; a folder for a folder."
+    "--save-kernel", "sidecar", type=PATH, help="A .png, .tif or .npy; a folder for a folder."
 )
 @click.option(
     "--boundary",
@@ -66,7 +66,7 @@ def deblur(
         options = {"sigma": sigma and sigma / unit, "boundary": boundary, "model": network}
         if not deconvolver.applies_to(picture):
             restored = restore_planes(job, picture, options)
-        elif job.error_map:
+        elif job.sidecar:
             raise InputError("--save-kernel is for the blur of planes; give --no-depth")
         else:
             own = options | {"model": None} if network == "deblur" else options
@@ -82,8 +82,8 @@ def deblur(
         kernels: list[Any] = []
         cutting = pieces.Cutting(pieces.runs_along(picture, None))
         restored = pieces.restore_in_pieces(restore_piece, picture, cutting, job.output, risk)
-        if job.error_map:
-            write_kernel(job.error_map, _stacked(kernels) if weights is None else weights)
+        if job.sidecar:
+            write_kernel(job.sidecar, _stacked(kernels) if weights is None else weights)
         return restored
 
     network = chosen_model("deblur", model, files.pop("server"), sigma)

@@ -40,7 +40,10 @@ SLAB = 40 << 20
 @click.option("--iterations", type=int, help="Stop early, to save time.  [default: all]")
 @click.option("--peak", type=float, help="White, for PSNR.  [default: the type's maximum, or 1]")
 @click.option(
-    "--error-map", type=PATH, help="A .png to look at, or a .tif, .nii or .npy of the values."
+    "--error-map",
+    "sidecar",
+    type=PATH,
+    help="A .png to look at, or a .tif, .nii or .npy of the values.",
 )
 def denoise(
     model: str,
@@ -79,7 +82,7 @@ def denoise(
         if as_float:
             check_writable(job.output, picture.as_float())
         second = _second_capture(picture, job.source, source, repeat) if repeat else None
-        unit, mapped = nifti.unit(picture), job.error_map is not None
+        unit, mapped = nifti.unit(picture), job.sidecar is not None
         axis = None if depth is False else pieces.depth_axis_of(picture, "ZT", unnamed=bool(depth))
         limits = () if axis is None else (_reach(), SLAB)
         cutting = pieces.Cutting(pieces.runs_along(picture, axis), *limits)

@@ -16,7 +16,8 @@ from tfunroll.io.reporting import one_line_errors
 class Job:
     source: Path
     output: Path
-    error_map: Path | None
+    sidecar: Path | None
+    """An error map or a kernel."""
 
 
 @dataclass(frozen=True)
@@ -59,15 +60,13 @@ class Plan:
             claimed.add(target.resolve())
 
     def targets_of(self, job: Job) -> list[Path]:
-        return [
-            part for path in (job.output, job.error_map) if path for part in self.files_of(path)
-        ]
+        return [part for path in (job.output, job.sidecar) if path for part in self.files_of(path)]
 
 
 def plan(
     source: Path,
     destination: str,
-    error_map: Path | None,
+    sidecar: Path | None,
     overwrite: bool,
     also_read: list[Path],
     naming: Naming = IMAGES,
@@ -78,7 +77,7 @@ def plan(
     """
     output = Path(destination)
     if is_folder(source):
-        targets = [target for target in (output, error_map) if target]
+        targets = [target for target in (output, sidecar) if target]
         for target in targets:
             if target.resolve() == source.resolve():
                 raise InputError(f"{target} is the input folder, and inputs are never overwritten")
@@ -97,7 +96,7 @@ def plan(
         if not names:
             raise InputError(f"{source} has no images outside {output}")
         jobs = [
-            Job(source / name, output / renamed, error_map and error_map / f"{name}.png")
+            Job(source / name, output / renamed, sidecar and sidecar / f"{name}.png")
             for name, renamed in zip(names, naming.output_names(names), strict=True)
         ]
         with one_line_errors(f"Cannot write {output}"):
@@ -108,7 +107,7 @@ def plan(
         raise InputError(f"{source}: no such file or folder")
     if is_folder(output) or destination.endswith(("/", os.sep)):
         output /= naming.output_names([Path(source.absolute().name)])[0]
-    return Plan([Job(source, output, error_map)], overwrite, also_read, naming.files_of)
+    return Plan([Job(source, output, sidecar)], overwrite, also_read, naming.files_of)
 
 
 def _identity(path: Path) -> tuple[int, int]:

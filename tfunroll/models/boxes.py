@@ -13,7 +13,7 @@ from tfunroll.layers.shrinkage import GRID
 from tfunroll.models.volumes import VolumeNetwork
 from tfunroll.types import Array, Example, Tensor
 
-NETWORK_VOXELS = 1_500_000
+NETWORK_VOXELS = 500_000
 """A network needs about 300 bytes for each."""
 
 Window = tuple[slice, ...]

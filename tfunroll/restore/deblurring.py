@@ -103,7 +103,9 @@ def _blindly(
     stacked = np.array([np.pad(kernel, (side - len(kernel)) // 2) for kernel in kernels])
     risk = Risk(reason=SHARP if side == 1 else FITTED)
     kernel = stacked[0] if stack_axis is None else stacked
-    return Result(image, overall_sigma(sigma, tuple(noises)), tuple(noises), lambda: risk, kernel)
+    return Result(
+        image, overall_sigma(sigma, tuple(noises)), tuple(noises), lambda: risk, kernel=kernel
+    )
 
 
 def deblurring(network: Network, kernel: Array, boundary: Boundary, tile: int = TILE) -> Inversion:

@@ -79,7 +79,7 @@ def deconvolve(
         return summarise_measurements([x.assess(y) for x, y in zip(solvers, noises, strict=True)])
 
     stored = _in_type_if_it_fits(restored, image.dtype, volumes_of)
-    return Result(stored, overall_sigma(sigma, tuple(noises)), tuple(noises), risk, psf)
+    return Result(stored, overall_sigma(sigma, tuple(noises)), tuple(noises), risk, kernel=psf)
 
 
 def _depth_place(image: Array, axes: tuple[int | None, int | None, int]) -> int:

@@ -19,7 +19,7 @@ class Result:
     noise: tuple[Noise, ...]
     """The noise that was removed from each plane."""
     _assess: Callable[[], Risk] = field(repr=False)
-    kernel: Array | None = field(default=None, repr=False)
+    kernel: Array | None = field(default=None, repr=False, kw_only=True)
     """The blur that was undone. A stack whose blur was estimated has one for each page."""
 
     @cached_property
