@@ -47,19 +47,23 @@ def main(data: Path, images: str, count: int, deblurrer: str, upscaler: str) -> 
     clean = [centre_crop(x, SIDE).astype(np.float32) for x in planes(data, images)[:count]]
     kernel, rng = as_kernel(data / "kernels/levin09/k4.npy"), np.random.default_rng(0)
     blurred = [rng.normal(convolved(x, kernel), SIGMA).astype(np.float32) for x in clean]
+    peer = UsrNet(data / "peers/usrnet_tiny.npz")
     ours = partial(tfunroll.deblur, kernel=kernel, model=deblurrer)
     deblurrers: dict[str, Method] = {
-        "USRNet-tiny": partial(UsrNet(data / "peers/usrnet_tiny.npz"), kernel=kernel, sigma=SIGMA),
+        "USRNet-tiny": lambda y: peer.deblur(y, kernel, SIGMA),
         "deblur, told the same": lambda y: ours(y, sigma=SIGMA, boundary="circular").image,
         "deblur, default settings": lambda y: ours(y).image,
     }
     compare(deblurrers, blurred, clean)
+
+    def enlarge(small: Array, factor: int) -> Array:
+        return tfunroll.upscale(small, factor, upscaler).image
+
     for factor in (2, 4):
         small = [np.rint(shrunk(x, factor, False).clip(0, PEAK)).astype(np.uint8) for x in clean]
-        enlarge = partial(tfunroll.upscale, factor=factor, model=upscaler)
         upscalers: dict[str, Method] = {
-            f"RLFN x{factor}": Rlfn(data / f"peers/rlfn_x{factor}.npz"),
-            f"upscale x{factor}": lambda y, enlarge=enlarge: enlarge(y).image,  # type: ignore[misc]
+            f"RLFN x{factor}": Rlfn(data / f"peers/rlfn_x{factor}.npz").upscale,
+            f"upscale x{factor}": partial(enlarge, factor=factor),
         }
         compare(upscalers, small, clean)
 

@@ -30,7 +30,7 @@ class UsrNet(_Network):
     """Zhang, Van Gool and Timofte 2020. The blur is circular, and the sides divide by 8."""
 
     @torch.inference_mode()
-    def __call__(self, blurred: Array, kernel: Array, sigma: float) -> Array:
+    def deblur(self, blurred: Array, kernel: Array, sigma: float) -> Array:
         image = torch.tensor(blurred / 255, dtype=torch.float32).permute(2, 0, 1)[None]
         response = torch.tensor(response_of(kernel, blurred.shape[:2]))
         matched, power = response.conj() * torch.fft.rfft2(image), response.abs() ** 2
@@ -67,7 +67,7 @@ class Rlfn(_Network):
     """Kong et al. 2022."""
 
     @torch.inference_mode()
-    def __call__(self, small: Array) -> Array:
+    def upscale(self, small: Array) -> Array:
         features = first = self.conv(
             "conv_1", torch.tensor(small).permute(2, 0, 1)[None].to(**FORM)
         )

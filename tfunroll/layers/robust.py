@@ -59,7 +59,7 @@ class RobustStep(AnnealedStep):
         residual, bend, seen = map(operator.overlaid, _misfits(estimate, measurement, operator))
         blown = ops.relu(32 * seen - 62)
         signs = _companded(residual), _companded(residual - bend), blown, 2 * seen - 3
-        hidden = self.read(ops.concatenate(list(map(as_cells, signs)), axis=-1))
+        hidden = self.read(as_cells(*signs))
         hidden = ops.relu(hidden if memory is None else hidden + self.recall(memory))
         overall = self.overall(ops.mean(ops.cast(hidden, "float32"), (1, 2), keepdims=True))
         hidden = ops.relu(hidden + ops.cast(overall[..., 1:], hidden.dtype))

@@ -73,19 +73,24 @@ class UNetProx(TwoLevels):
         self, image: Tensor, memory: Tensor = None, change: Tensor = None, iteration: int = 0
     ) -> tuple[Tensor, Tensor]:
         """The new estimate, and the features to pass as `memory` to the next iteration."""
-        cells = as_cells(image)
+        cells, changes = ops.split(as_cells(image, change), 2, -1)
         # In float32: bfloat16 would round bright pixels by as much as their noise.
         detail = cells - ops.average_pool(ops.matmul(cells, _CELL_MEAN), 3, 1, "same")
-        lifted = self.lift(ops.concatenate([detail, as_cells(change)], axis=-1))
+        lifted = self.lift(ops.concatenate([detail, changes], axis=-1))
         features = self.features(lifted, memory)
         return image + as_pixels(self.project(features), like=image), features
 
 
-def as_cells(images: Tensor) -> Tensor:
-    """The 12 values of each 2x2 pixels, on the network's grid. Missing channels are zero."""
-    _, height, width, channels = ops.shape(images)
-    cells = ops.space_to_depth(mirror(images, (0, -height % GRID), (0, -width % GRID)), 2)
-    return cells if channels == 3 else ops.matmul(cells, np.eye(12, dtype="float32")[::3])
+def as_cells(*images: Tensor) -> Tensor:
+    """The 12 values of each 2x2 pixels, image after image. Missing channels are zero.
+
+    They are brought to the network's grid together, since that is slow to trace.
+    """
+    _, height, width, channels = ops.shape(images[0])
+    padded = mirror(ops.concatenate(images, axis=-1), (0, -height % GRID), (0, -width % GRID))
+    places = np.arange(12 * len(images)).reshape(-1, 4, 3)[..., :channels].swapaxes(0, 1)
+    order = np.eye(12 * len(images), dtype="float32")[places.ravel()]
+    return ops.matmul(ops.space_to_depth(padded, 2), order)
 
 
 def as_pixels(cells: Tensor, like: Tensor) -> Tensor:

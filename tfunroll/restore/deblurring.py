@@ -8,7 +8,7 @@ import numpy as np
 from tfunroll.errors import InputError
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.tiles import TILE, Tiling
-from tfunroll.noise.description import WhiteNoise
+from tfunroll.noise.description import Noise, WhiteNoise
 from tfunroll.operators.blur import CircularBlur, quick_open_blur, trimmed
 from tfunroll.planes import as_stack, check_pixels, check_sigma
 from tfunroll.restore.arrays import plane_views
@@ -91,7 +91,8 @@ def _blindly(
 ) -> Result:
     """In place. Each page was shaken in its own way, and all of its channels alike."""
     pages = as_stack(image, channel_axis, stack_axis)
-    kernels, noises = list(map(estimate_kernel, pages)), []
+    kernels = list(map(estimate_kernel, pages))
+    noises: list[Noise] = []
     for page, kernel in zip(pages, kernels, strict=True):
         planes, views = (plane_views(x, page, -1, None) for x in (page.copy(), page))
         if kernel is NO_BLUR:

@@ -118,7 +118,8 @@ def _with_points(scene: Array, rng: Generator) -> Array:
     points[places] = rng.lognormal(0, rng.uniform(0, 1.2), count)
     points = scipy.ndimage.gaussian_filter(points, rng.choice([0, rng.uniform(0.3, 0.8)]))
     ground = rng.choice([0, 1]) * log_uniform(rng, 0.001, 0.3)
-    return points[..., None] * rng.uniform(0.5, 1, scene.shape[-1]).astype("f") + ground * scene
+    tint = rng.uniform(0.5, 1, scene.shape[-1:])
+    return np.asarray(points[..., None] * tint + ground * scene, np.float32)
 
 
 def _with_highlights(light: Array, rng: Generator) -> Array:
