@@ -46,7 +46,7 @@ def boxes(shape: Sequence[int], reach: Sequence[int], voxels: int) -> list[Box]:
     """Each reads `reach` farther than it writes, and at most `voxels` if the reach allows."""
     steps, counts = np.array(shape), np.ones(3, int)
     while np.minimum(steps + 2 * np.array(reach), shape).prod() > voxels:
-        axis = np.argmax(steps / reach)
+        axis = int(np.argmax(steps / reach))
         if steps[axis] <= max(2 * reach[axis], GRID):
             break
         counts[axis] += 1

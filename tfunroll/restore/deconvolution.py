@@ -203,6 +203,7 @@ def _in_type_if_it_fits(
         for plane in itertools.chain(*volumes_of(restored)):
             whole = np.floor(plane)
             plane[...] = (
-                whole + np.asarray(conserving_round(np.float32(plane - whole)[..., None]))[..., 0]
+                whole
+                + np.asarray(conserving_round((plane - whole).astype("float32")[..., None]))[..., 0]
             )
     return restored.astype(dtype, copy=False)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from numbers import Real
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -67,7 +67,7 @@ class Optics:
             planes = min(planes, math.ceil(3 * self.wavelength / (index * (1 - cosine)) / step))
         cone = planes * step * aperture / (index * cosine) * (self.modality == "widefield")
         pixels = min(math.ceil((cone + 5 * airy) / pixel), max(shape[1:]), LARGEST_RADII[1])
-        lens = {
+        lens: dict[str, Any] = {
             "z": 2 * planes + 1,
             "nx": 2 * pixels + 1,
             "dxy": pixel,

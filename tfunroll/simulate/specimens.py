@@ -162,7 +162,7 @@ def film(photographs: Sequence[Array], shape: Shape, rng: Generator) -> Array:
     grid = np.indices(sides, np.float32) - np.reshape(sides, (2, 1, 1)) / 2
 
     def shot() -> Callable[[int], Array]:
-        photograph = photographs[rng.integers(len(photographs))]
+        photograph = photographs[int(rng.integers(len(photographs)))]
         start, velocity = rng.uniform(0.15, 0.85, 2) * photograph.shape, speed * rng.normal(size=2)
         zoom = rng.choice([1, 1, 0.7, 0.4, 1.4])
         if whole := rng.random() < 0.5:  # Interpolation would soften each frame.

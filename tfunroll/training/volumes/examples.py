@@ -25,7 +25,7 @@ class Scenes:
 
     def draw(self, shape: Shape, films: float, rng: Generator) -> Array:
         if self.volumes and rng.random() < self.share:
-            return _part(self.volumes[rng.integers(len(self.volumes))], shape, rng)
+            return _part(self.volumes[int(rng.integers(len(self.volumes)))], shape, rng)
         return film(self.photographs, shape, rng) if rng.random() < films else specimen(shape, rng)
 
 
@@ -34,7 +34,7 @@ def noisy_example(scenes: Scenes, shape: Shape, rng: Generator) -> Example:
     clean = scenes.draw(shape, 0.2, rng)
     chance = rng.random()
     if chance < 0.04:  # Coarse steps, or unrelated planes of one kind.
-        clean = np.array([np.rot90(x, rng.integers(4)) for x in rng.permutation(clean)])
+        clean = np.array([np.rot90(x, int(rng.integers(4))) for x in rng.permutation(clean)])
     elif chance < 0.08:
         clean = clean * rng.lognormal(0, log_uniform(0.02, 0.3, rng), (len(clean), 1, 1))
     elif chance < 0.6:  # Sampled as finely as a microscope's resolution asks for, or more so.

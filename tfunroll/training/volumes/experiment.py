@@ -87,6 +87,6 @@ def _crop(volume: Example, shape: tuple[int, ...], rng: np.random.Generator) -> 
     window = (..., *(slice(at, at + n) for at, n in zip(starts, shape, strict=True)))
     flips, turn = [axis for axis in (-3, -2, -1) if rng.random() < 0.5], -rng.integers(1, 3)
     return {
-        name: np.flip(x[window], flips).swapaxes(-1, turn) if x.ndim > 2 else x
+        name: np.flip(x[window], tuple(flips)).swapaxes(-1, turn) if x.ndim > 2 else x
         for name, x in volume.items()
     }

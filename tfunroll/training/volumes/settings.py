@@ -95,9 +95,11 @@ def _volumes(collection: Collection | None) -> list[Array]:
 
 def _read(source: Source) -> list[Array]:
     """Each channel of a stack, or a (depth, height, width) array."""
-    is_file = isinstance(source, Path)
-    stacks = [x.pixels for x in read_pages(source)] if is_file else [np.expand_dims(source, -1)]
-    with one_line_errors(f"Cannot use {source if is_file else 'an array'}"):
+    if isinstance(source, Path):
+        name, stacks = str(source), [page.pixels for page in read_pages(source)]
+    else:
+        name, stacks = "an array", [source[..., None]]
+    with one_line_errors(f"Cannot use {name}"):
         for stack in stacks:
             check_pixels(stack)
             if stack.ndim != 4 or min(stack.shape[:3]) < FEWEST_PLANES:
