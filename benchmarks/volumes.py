@@ -107,8 +107,8 @@ def motion(data: Path, model: str | None) -> None:
         alone = tfunroll.denoise(noisy.reshape(-1, 96, 96), stack_axis=0).image.reshape(clean.shape)
         triples = zip(restore(noisy).image, alone, clean, strict=True)
         print(name, np.round([psnr(a, x, 255) - psnr(b, x, 255) for a, b, x in triples], 2))
-    still = rng.normal(films["0 pixels a frame"], 25)
-    before, spot = restore(still, 25).image, np.s_[..., 45:51, 45:51]
+    still = np.random.default_rng(0).normal(films["0 pixels a frame"][:2, :, 24:72, 24:72], 25)
+    before, spot = restore(still, 25).image, np.s_[..., 21:27, 21:27]
     for height in 1, 2, 4, 10:
         flashed = still.copy()
         flashed[:, 6][spot] += 25 * height
