@@ -35,9 +35,11 @@ class Ista(keras.layers.Layer):
             initializer=lambda _, dtype: ops.convert_to_tensor(cosines, dtype),
         )
 
-    def factorise(self, matrix: Tensor) -> Factors:
-        largest = ops.max(ops.eigh(Dense(matrix).forward(matrix))[0])
-        return {"sensing": ops.matmul(matrix, self.dictionary), "step": 1 / largest}
+    def factorise(self, matrix: Tensor, step: Tensor = None) -> Factors:
+        """`step` is that of an earlier call, as training does not change it."""
+        if step is None:
+            step = 1 / ops.max(ops.eigh(Dense(matrix).forward(matrix))[0])
+        return {"sensing": ops.matmul(matrix, self.dictionary), "step": step}
 
     def call(self, measurements: Tensor, factors: Factors) -> Tensor:
         """From (count, m) to (count, n)."""

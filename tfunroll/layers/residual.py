@@ -6,6 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
+from tfunroll.layers.precision import hidden_policy
 from tfunroll.types import Shape, Tensor
 
 
@@ -24,6 +25,7 @@ class ResidualProx(keras.layers.Layer):
         self.width = width
         self.blocks = blocks
         self.iterations = iterations
+        self.policy = hidden_policy()
 
     @property
     def radius(self) -> int:
@@ -31,8 +33,10 @@ class ResidualProx(keras.layers.Layer):
         return 1 + 2 * self.blocks
 
     def build(self, image_shape: Shape) -> None:
-        self.lift = keras.layers.Conv2D(self.width, 3, padding="same")
-        self.stages = [_Stage(self.width, self.iterations) for _ in range(2 * self.blocks)]
+        self.lift = keras.layers.Conv2D(self.width, 3, padding="same", dtype=self.policy)
+        self.stages = [
+            _Stage(self.width, self.iterations, self.policy) for _ in range(2 * self.blocks)
+        ]
         self.project = keras.layers.Conv2D(image_shape[-1], 1)
         self.lift.build(image_shape)
         for layer in [*self.stages, self.project]:
@@ -63,7 +67,10 @@ class ResidualProx(keras.layers.Layer):
         for first, second in zip(self.stages[::2], self.stages[1::2], strict=True):
             branch = first(features, iteration=iteration, training=training)
             features = features + second(branch, iteration=iteration, training=training)
-        return self.project(features), features
+        # A GPU is slow at float32 convolutions to so few channels.
+        flat = ops.cast(ops.reshape(features, (-1, self.width)), self.compute_dtype)
+        projected = ops.matmul(flat, self.project.kernel[0, 0]) + self.project.bias
+        return ops.reshape(projected, ops.shape(image)), features
 
     def get_config(self) -> dict[str, Any]:
         settings = {"width": self.width, "blocks": self.blocks, "iterations": self.iterations}
@@ -73,12 +80,16 @@ class ResidualProx(keras.layers.Layer):
 class _Stage(keras.layers.Layer):
     """Convolution, normalisation and ReLU: shared weights, with statistics for each iteration."""
 
-    def __init__(self, width: int, iterations: int) -> None:
-        super().__init__()
-        self.convolution = keras.layers.Conv2D(width, 3, padding="same", use_bias=False)
+    def __init__(self, width: int, iterations: int, policy: str) -> None:
+        super().__init__(autocast=False)
+        self.convolution = keras.layers.Conv2D(
+            width, 3, padding="same", use_bias=False, dtype=policy
+        )
+        # The other backends refuse this, and need no help to see the whole batch.
+        synchronized = keras.backend.backend() == "tensorflow"
         self.statistics = [
             keras.layers.BatchNormalization(
-                momentum=0.9, center=False, scale=False, synchronized=True
+                momentum=0.9, center=False, scale=False, synchronized=synchronized
             )
             for _ in range(iterations)
         ]
@@ -90,5 +101,7 @@ class _Stage(keras.layers.Layer):
         self.bias = self.add_weight(name="bias", shape=features_shape[-1:], initializer="zeros")
 
     def call(self, features: Tensor, iteration: int, training: bool = False) -> Tensor:
-        normalised = self.statistics[iteration](self.convolution(features), training=training)
-        return ops.relu(normalised * self.gain + self.bias)
+        convolved = ops.cast(self.convolution(features), self.compute_dtype)
+        normalised = self.statistics[iteration](convolved, training=training)
+        result = ops.relu(normalised * self.gain + self.bias)
+        return ops.cast(result, self.convolution.compute_dtype)

@@ -1,6 +1,5 @@
 """The training loop under TensorFlow, which resumes exactly and spans machines."""
 
-import collections
 import itertools
 import logging
 import math
@@ -8,7 +7,6 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
 from pathlib import Path
 from statistics import fmean
@@ -17,6 +15,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from tfunroll.training.experiment import Experiment
+from tfunroll.training.keras_loop import prefetched
 from tfunroll.training.recipe import Budget, Diverged, Progress
 from tfunroll.training.run_folder import CHECKPOINTS, record_seen
 from tfunroll.training.state import State
@@ -33,24 +32,20 @@ log = logging.getLogger(__name__)
 
 
 class Loop:
-    """Trains a experiment's network, from the latest checkpoint in `folder` if there is one.
+    """Trains an experiment's network, from the latest checkpoint in `folder` if there is one.
 
-    Every worker runs the same loop, and only the chief has a `folder`, where `logs` go by default.
+    Every worker runs the same loop, and only the chief has a `folder`.
     """
 
     def __init__(
-        self,
-        experiment: Experiment,
-        folder: Path | None,
-        strategy: tf.distribute.Strategy,
-        logs: Path | None = None,
+        self, experiment: Experiment, folder: Path | None, strategy: tf.distribute.Strategy
     ) -> None:
         self.experiment = experiment
         self.recipe = experiment.recipe
         self.strategy = strategy
         self.writer = tf.summary.create_noop_writer()
         if folder:
-            self.writer = tf.summary.create_file_writer(str(logs or folder / "logs"))
+            self.writer = tf.summary.create_file_writer(str(folder / "logs"))
         with strategy.scope():
             self.optimizer = experiment.optimizer()
             self.optimizer.build(experiment.network.trainable_variables)
@@ -181,13 +176,7 @@ def dataset(batch: Callable[[int], Example], first_step: int = 0) -> tf.data.Dat
         for name, values in batch(first_step).items()
     }
 
-    def ahead() -> Iterator[Example]:
-        # With deterministic operations, as on a GPU, tf.data would not prefetch from Python.
-        with ThreadPoolExecutor(1) as pool:
-            futures = (pool.submit(batch, step) for step in itertools.count(first_step))
-            pending = collections.deque(itertools.islice(futures, PREFETCHED))
-            for future in futures:
-                pending.append(future)
-                yield pending.popleft().result()
-
-    return tf.data.Dataset.from_generator(ahead, output_signature=specs)
+    # With deterministic operations, as on a GPU, tf.data would not prefetch from Python.
+    return tf.data.Dataset.from_generator(
+        lambda: prefetched(batch, itertools.count(first_step), PREFETCHED), output_signature=specs
+    )

@@ -6,7 +6,6 @@ from typing import Literal
 import keras
 
 from tfunroll.errors import InputError
-from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.folder import load_model
 from tfunroll.models.presets import Architecture
 from tfunroll.models.unrolled import UnrolledNetwork
@@ -62,7 +61,3 @@ class UnrolledSettings(Settings):
         if parent:
             network.inherit(parent)
         return network
-
-
-def precision_of(design: Architecture) -> str:
-    return "float32" if design.prox == "residual" else hidden_policy()

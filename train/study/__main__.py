@@ -56,6 +56,19 @@ class ListCommand(Command):
 @click.option("--rates", metavar="R ...", type=float, multiple=True, help="Learning rates to try.")
 @click.option("--seeds", metavar="COUNT", type=int, default=2, show_default=True)
 @click.option("--steps", type=int, help="The length of each run.")
+@click.option("--batch-size", type=int)
+@click.option("--width", type=int, help="Channels of the image network.")
+@click.option("--alphas", metavar="A ...", type=float, multiple=True, help="Starts of α to try.")
+@click.option("--patch-size", type=int, help="For MRI, the side of the central crop.")
+@click.option("--test-side", type=int, help="The side of the test images' central crops.")
+@click.option("--units/--no-units", default=True, help="denoise: also train the symmetric units.")
+@click.option("--frame-length", type=int, help="speech: n.")
+@click.option("--ratios", metavar="R ...", type=float, multiple=True, help="speech: m/n.")
+@click.option("--decoder", type=click.Choice(["dad", "ista"]), help="speech: this one only.")
+@click.option("--redundancies", metavar="N ...", type=int, multiple=True, help="speech: N/n.")
+@click.option(
+    "--scales", metavar="S ...", type=int, multiple=True, help="speech: more starts of ΦᵀΦ."
+)
 @click.option(
     "--share", metavar="K/N", type=Share.parse, default="1/1", help="This machine's runs."
 )
@@ -73,7 +86,6 @@ def main(share: Share, **options: Any) -> None:
     click.echo("\n".join(report.findings))
     click.echo(f"Results      {plan.folder / report.TABLE_FILE}")
     click.echo(f"Report       {plan.folder / report.PAGE_FILE}")
-    click.echo(f"TensorBoard  tensorboard --logdir {plan.folder / 'logs'}")
 
 
 if __name__ == "__main__":

@@ -1,21 +1,20 @@
-"""What all studies share: a grid of runs whose learning rates are chosen on validation data."""
+"""What all studies share: a grid of runs, each of which is tuned on validation data."""
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from pathlib import Path
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
 from typing import Any, Generic, TypeVar
+
+import keras
 
 from tfunroll.errors import InputError
 from tfunroll.training.experiment import Experiment
-from tfunroll.training.loop import Loop
+from tfunroll.training.keras_loop import Compiled, Refitter, assign, copies
 from tfunroll.training.recipe import Diverged
-from tfunroll.training.record import identity_of
-from tfunroll.training.run_folder import claim
 from tfunroll.training.settings import Settings
-from tfunroll.training.workers import default_strategy, experiment_of
 from train.study.plan import Plan
-from train.study.records import Cell, Record, name_of
+from train.study.records import Cell, Choice, Record, Trial, name_of
 from train.study.report import Report
 from train.study.sets import Sets
 
@@ -28,6 +27,7 @@ class Study(ABC, Generic[TaskExperiment]):
     options: dict[str, Any]
     """The training options that all runs have in common."""
     rates: Sequence[float]
+    alphas: Sequence[float] = ()
 
     @abstractmethod
     def cells(self) -> list[Cell]: ...
@@ -35,6 +35,10 @@ class Study(ABC, Generic[TaskExperiment]):
     @abstractmethod
     def settings(self, cell: Cell, **run: Any) -> Settings:
         """`run` is the seed and the learning rate."""
+
+    @abstractmethod
+    def validate(self, experiment: TaskExperiment) -> float:
+        """In decibels, on the validation set."""
 
     @abstractmethod
     def examine(
@@ -46,36 +50,68 @@ class Study(ABC, Generic[TaskExperiment]):
     def present(self, records: list[Record]) -> Report: ...
 
     @property
+    def choices(self) -> list[Choice]:
+        """What the first seed of each cell tries."""
+        starts: list[Choice] = [{"alpha": alpha} for alpha in self.alphas] or [{}]
+        return [{"learning_rate": rate} | start for rate in self.rates for start in starts]
+
+    @property
     def protocol(self) -> dict[str, Any]:
         """What records must agree on to be shown together."""
-        rates = " ".join(f"{rate:g}" for rate in sorted(self.rates))
-        return {"task": self.plan.task, **self.options, "rates": rates, **self.sets.identity()}
+        tried = {"rates": self.rates, "alphas": self.alphas}
+        lists = {name: " ".join(f"{x:g}" for x in each) for name, each in tried.items() if each}
+        return {"task": self.plan.task, **self.options, **lists, **self.sets.identity()}
 
-    def measure(self, cell: Cell, seed: int, rates: Sequence[float], scratch: Path) -> Record:
-        """Train at each rate, and test the network that validates best."""
-        losses: dict[str, float | None] = {}
-        best: Any = None
-        least = math.inf
-        for rate in rates:
+    def measure(self, cell: Cell, seed: int, choices: Sequence[Choice]) -> Record:
+        """Train with each choice. Test the one that validates best, at its peak and at its end."""
+        trials, winner, highest = [], None, -math.inf
+        for choice in choices:
             try:
-                experiment = self._trained(cell, seed, rate, scratch / f"{rate:g}")
-                loss = experiment.validate()["loss/validation"]
+                experiment, trial, best = self._trained(cell, seed, choice)
             except Diverged:
-                loss = math.inf
-            losses[f"{rate:g}"] = loss if math.isfinite(loss) else None
-            if loss < least:
-                best, least = experiment, loss
-        if best is None:
+                trials.append(Trial(choice, []))
+                continue
+            trials.append(trial)
+            if trial.peak.score > highest:
+                highest = trial.peak.score
+                winner = experiment, trial, best, copies(experiment.network.weights)
+        if winner is None:
             raise InputError(f"{name_of(cell, seed)} diverged; try lower --rates")
-        return Record(cell, seed, best.recipe.learning_rate, *self.examine(best, seed), losses)
 
-    def logs(self, cell: Cell, seed: int) -> Path:
-        return self.plan.folder / "logs" / name_of(cell, seed)
+        experiment, trial, best, last = winner
+        assign(experiment.network.weights, last)
+        at_peak = scores, details = self.examine(experiment, seed)
+        if trial.peak != trial.curve[-1]:
+            assign(experiment.network.weights, best)
+            at_peak = self.examine(experiment, seed)
+        scores = scores | {f"best_{name}": value for name, value in at_peak[0].items()}
+        details = details | {
+            "best": at_peak[1],
+            "arithmetic": f"{keras.backend.backend()}, {experiment.precision}",
+        }
+        return Record(cell, seed, trial.choice, scores, details, trials)
 
-    def _trained(self, cell: Cell, seed: int, rate: float, folder: Path) -> Experiment:
-        settings, strategy = self.settings(cell, seed=seed, learning_rate=rate), default_strategy()
-        experiment = experiment_of(settings, strategy)
-        with claim(folder, identity_of(settings, experiment)):
-            loop = Loop(experiment, folder, strategy, logs=self.logs(cell, seed) / folder.name)
-            loop.run(settings.budget(), verbose=False)
-        return experiment
+    def experiment(self, cell: Cell, seed: int, choice: Choice) -> Any:
+        """Untrained."""
+        return self.settings(cell, seed=seed, learning_rate=choice["learning_rate"]).experiment()
+
+    def compiled(
+        self, function: Callable[[TaskExperiment, Any], Any], experiment: TaskExperiment
+    ) -> Callable[[Any], Any]:
+        """From arrays to arrays. Runs of one architecture share a network, and so a program."""
+        key = experiment.network.architecture, function
+        if key not in self._programs:
+            self._programs[key] = Compiled(experiment.network, partial(function, experiment))
+        return self._programs[key].predict_on_batch
+
+    @cached_property
+    def _programs(self) -> dict[Any, Any]:
+        return {}
+
+    def _trained(self, cell: Cell, seed: int, choice: Choice) -> tuple[Any, Trial, list[Any]]:
+        experiment = self.experiment(cell, seed, choice)
+        key = experiment.network.architecture
+        if key not in self._programs:
+            self._programs[key] = Refitter(experiment, self.settings(cell).budget().steps or 1)
+        curve, best = self._programs[key].fit(experiment, partial(self.validate, experiment))
+        return experiment, Trial(choice, curve), best

@@ -38,7 +38,12 @@ def comparison(records: list[Record], samples: str) -> Rows:
 def risk_table(records: list[Record], samples: str) -> Rows:
     forms = {"mse": ".2f", "sure": ".2f", "rss": ".2f", "dof": ".4f"}
     return [
-        {"σ": f"{sigma:g}", samples: size, "weights": way, "rate": f"{runs[0].learning_rate:g}"}
+        {
+            "σ": f"{sigma:g}",
+            samples: size,
+            "weights": way,
+            "rate": f"{runs[0].choice['learning_rate']:g}",
+        }
         | {name.upper(): with_spread(scores_of(runs, name), form) for name, form in forms.items()}
         for (sigma, size, way), runs in grouped(records, "sigma", "samples", "sharing").items()
     ]

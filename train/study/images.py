@@ -1,11 +1,11 @@
 """The denoising and deblurring experiments of Mardani et al."""
 
+import math
 from collections.abc import Iterator, Sequence
 from functools import partial
-from pathlib import Path
+from typing import Any
 
 import numpy as np
-import tensorflow as tf
 
 from tfunroll.io.sources import list_sources
 from tfunroll.operators import Identity
@@ -19,7 +19,7 @@ from tfunroll.types import Example, Tensor
 from train.study import symmetric
 from train.study.cases import Case
 from train.study.plan import Plan
-from train.study.records import Cell, Record
+from train.study.records import Cell, Choice, Record
 from train.study.report import Report
 from train.study.sets import Sets
 from train.study.sizes import Scale, SizeStudy
@@ -46,44 +46,52 @@ in_grey = Supervised(colour=False).prepare
 class ImageStudy(SizeStudy[ImageExperiment]):
     SETTINGS = ImageSettings
     SAMPLES = "patches"
+    MEASUREMENT = "measurement"
 
     def __init__(self, plan: Plan) -> None:
         photographs = partial(examples.photographs, examples.TRAINING + examples.VALIDATION)
         sets = Sets.of(plan, list_sources, photographs)
         super().__init__(plan, sets, SCALES[plan.task, plan.preset], SIZES[plan.preset])
         self.test = Corpus(sets.test, sets.test, in_grey)
+        self.test_side = plan.test_side or TEST_SIDE[plan.preset]
 
-    def cases(self, experiment: ImageExperiment, seed: int) -> Iterator[Case]:
-        objective = experiment.patches.objective
+    @property
+    def protocol(self) -> dict[str, Any]:
+        return super().protocol | {"test_side": self.test_side}
 
-        def restore(example: Example, measurement: Tensor) -> Tensor:
-            inputs = example | {"measurement": measurement}
-            return experiment.network(inputs, operator=objective.operator(example))
+    def case(self, experiment: ImageExperiment, example: Example) -> Case:
+        objective, measurement = experiment.patches.objective, example["measurement"]
 
+        def restore(measurement: Tensor) -> Tensor:
+            return objective.unroll(experiment.network, example, measurement, False)[-1]
+
+        operator = objective.operator(example) or Identity()
+        noise = example["sigma"] ** 2, math.prod(measurement.shape[1:])
+        return Case(example["clean"], measurement, operator, restore, *noise)
+
+    def validation_example(self, experiment: ImageExperiment) -> Example:
+        return experiment.held_out
+
+    def test_examples(self, experiment: ImageExperiment, seed: int) -> Iterator[Example]:
         planes = (plane for file in self.test.read(range(len(self.test))) for plane in file)
         for number, plane in enumerate(planes):
-            crop = centre_crop(plane, TEST_SIDE[self.plan.preset])[None].astype(np.float32)
-            example = objective.example(crop, np.random.default_rng([seed, 4, number]), True)
-            example = tf.nest.map_structure(tf.constant, example)
-            clean, measurement = example["clean"], example["measurement"]
-            operator = objective.operator(example)
-            noise = float(example["sigma"][0]) ** 2, np.size(measurement)
-            yield Case(
-                clean, measurement, operator or Identity(), partial(restore, example), *noise
-            )
+            crop = centre_crop(plane, self.test_side)[None].astype(np.float32)
+            rng = np.random.default_rng([seed, 4, number])
+            yield experiment.patches.objective.example(crop, rng, True)
 
 
 class DenoisingStudy(ImageStudy):
     """It also trains the symmetric units that the paper's theory is about."""
 
     def cells(self) -> list[Cell]:
-        return super().cells() + [{"unit": x, "sigma": self.sigmas[0]} for x in symmetric.UNITS]
+        units = symmetric.UNITS if self.plan.units else ()
+        return super().cells() + [{"unit": unit, "sigma": self.sigmas[0]} for unit in units]
 
-    def measure(self, cell: Cell, seed: int, rates: Sequence[float], scratch: Path) -> Record:
+    def measure(self, cell: Cell, seed: int, choices: Sequence[Choice]) -> Record:
         if "unit" not in cell:
-            return super().measure(cell, seed, rates, scratch)
+            return super().measure(cell, seed, choices)
         corpora = Corpus(self.sets.training, self.sets.validation, in_grey), self.test
-        return symmetric.measure(cell, seed, *corpora, self.plan.steps, self.logs(cell, seed))
+        return symmetric.measure(cell, seed, *corpora, self.plan.steps)
 
     def present(self, records: list[Record]) -> Report:
         report = super().present([record for record in records if "unit" not in record.cell])

@@ -4,22 +4,20 @@ from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from tfunroll.errors import InputError
-from tfunroll.evaluation.trials import PEAK
 from tfunroll.io.mri import Hints
 from tfunroll.operators import Fourier
-from tfunroll.restore.mri.slices import as_channels
 from tfunroll.training.mri.experiment import MriExperiment
 from tfunroll.training.mri.settings import MriSettings, phantoms
 from tfunroll.training.mri.simulated import as_image
 from tfunroll.training.mri.slices import Slices, list_mri, split
-from tfunroll.types import Array, Tensor
-from train.study.cases import Case
+from tfunroll.types import Example, Tensor
+from train.study.cases import PEAK, Case
 from train.study.plan import Plan
 from train.study.sets import Sets
-from train.study.sizes import Scale, SizeStudy
+from train.study.sizes import Scale, SizeStudy, joined
 
 NARROW = {"width": 16, "batch_size": 2, "patch_size": 64, "mask": "variable-density:20", "coils": 1}
 SCALES = {
@@ -33,6 +31,7 @@ SIZES = {"fast": (4, 250), "paper": (8, 5120)}
 class MriStudy(SizeStudy[MriExperiment]):
     SETTINGS = MriSettings
     SAMPLES = "slices"
+    MEASUREMENT = "kspace"
 
     def __init__(self, plan: Plan) -> None:
         sets = Sets.of(plan, list_mri, phantoms)
@@ -46,22 +45,27 @@ class MriStudy(SizeStudy[MriExperiment]):
         super().__init__(plan, sets, SCALES[plan.preset], sizes)
         self.test = Slices(split(sets.test, sets.test, Hints(), True)[0], as_image)
 
-    def cases(self, experiment: MriExperiment, seed: int) -> Iterator[Case]:
+    def case(self, experiment: MriExperiment, example: Example) -> Case:
+        operator, sigma = Fourier(example["mask"]), example["sigma"]
+        return Case(
+            example["clean"],
+            example["kspace"][:, 0],
+            operator,
+            partial(experiment.estimate, operator, sigma=sigma),
+            variance=sigma**2 / 2,
+            count=2 * ops.sum(example["mask"], axis=(1, 2)),
+            unit=2 * PEAK**2,
+            shown=_magnitude,
+        )
+
+    def validation_example(self, experiment: MriExperiment) -> Example:
+        return joined(experiment.examples)
+
+    def test_examples(self, experiment: MriExperiment, seed: int) -> Iterator[Example]:
         rng = np.random.default_rng(seed)
         for image in self.test.shuffled(np.random.default_rng(0)):
-            example = experiment.source.batch([image], rng)
-            operator, sigma = Fourier(example["mask"]), example["sigma"].astype(np.float32)
-            yield Case(
-                tf.constant(as_channels(example["clean"])),
-                tf.constant(as_channels(example["kspace"][:, 0])),
-                operator,
-                partial(experiment.estimate, operator, sigma=sigma),
-                variance=float(sigma[0]) ** 2 / 2,
-                count=2 * int(example["mask"].sum()),
-                unit=2 * PEAK**2,
-                shown=_magnitude,
-            )
+            yield experiment.example([image], rng)
 
 
-def _magnitude(image: Tensor) -> Array:
-    return PEAK * np.linalg.norm(image, axis=-1)
+def _magnitude(image: Tensor) -> Tensor:
+    return PEAK * ops.sqrt(ops.sum(ops.square(image), axis=-1, keepdims=True))

@@ -9,34 +9,55 @@ from typing import Any, Self
 
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
+from tfunroll.training.keras_loop import Point
 
 Cell = dict[str, Any]
-"""One combination of the settings that a study varies, apart from seed and learning rate."""
+"""One combination of the settings that a study varies, apart from the seed and the choices."""
+Choice = dict[str, float]
+"""What is chosen on validation data: `learning_rate`, and perhaps the first `alpha`."""
+
+
+@dataclass(frozen=True)
+class Trial:
+    choice: Choice
+    curve: list[Point]
+    """Empty if the run diverged."""
+
+    @property
+    def peak(self) -> Point:
+        return max(self.curve, key=lambda point: point.score)
 
 
 @dataclass(frozen=True)
 class Record:
     cell: Cell
     seed: int
-    learning_rate: float
+    choice: Choice
     scores: dict[str, float]
+    """Of the last weights, and after `best_` of those that validated best."""
     details: dict[str, Any] = field(default_factory=dict)
     """What only the figures need."""
-    validation_losses: dict[str, float | None] = field(default_factory=dict)
-    """By learning rate. None is a run that diverged."""
+    trials: list[Trial] = field(default_factory=list)
     protocol: dict[str, Any] = field(default_factory=dict)
 
     @property
     def row(self) -> dict[str, Any]:
-        return self.cell | {"seed": self.seed, "learning_rate": self.learning_rate} | self.scores
+        return self.cell | {"seed": self.seed} | self.choice | self.scores
+
+    @property
+    def trial(self) -> Trial:
+        """The one that was tested."""
+        return next(trial for trial in self.trials if trial.choice == self.choice)
 
     @classmethod
     def read(cls, path: Path) -> Self:
         try:
-            return cls(**json.loads(path.read_bytes()))
-        except (ValueError, TypeError) as error:
+            stored = json.loads(path.read_bytes())
+            trials = [Trial(x["choice"], [Point(*p) for p in x["curve"]]) for x in stored["trials"]]
+            return cls(**stored | {"trials": trials})
+        except (ValueError, TypeError, KeyError) as error:
             raise InputError(
-                f"{path} is not a study's record; delete it to run it again"
+                f"{path} is not a record of this version's studies; delete it to run it again"
             ) from error
 
     def write(self, path: Path) -> None:

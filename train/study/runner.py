@@ -2,11 +2,9 @@
 
 import gc
 import os
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
-import keras
 from tqdm import tqdm
 
 from tfunroll.errors import InputError
@@ -18,7 +16,7 @@ from train.study.report import Report
 
 
 def run_study(study: Study, share: Share) -> Report:
-    """Only the first seed tries every learning rate, so a cell's seeds go to one machine."""
+    """Only the first seed tries every choice, so a cell's seeds go to one machine."""
     if os.environ.get("TF_CONFIG"):
         raise InputError("machines divide a study with --share; unset TF_CONFIG")
     folder, cells, seeds = study.plan.folder, study.cells(), range(study.plan.seeds)
@@ -32,13 +30,10 @@ def run_study(study: Study, share: Share) -> Report:
     own = [(cell, seed) for seed in seeds for cell in cells[share.number - 1 :: share.machines]]
     missing = [run for run in own if not path_of(*run).exists()]
     for cell, seed in tqdm(missing, "study", len(own), initial=len(own) - len(missing), unit="run"):
-        rates = [Record.read(path_of(cell, 0)).learning_rate] if seed else study.rates
-        scratch = folder / "unfinished" / name_of(cell, seed)
-        record = study.measure(cell, seed, rates, scratch)
+        choices = [Record.read(path_of(cell, 0)).choice] if seed else study.choices
+        record = study.measure(cell, seed, choices)
         replace(record, protocol=study.protocol).write(path_of(cell, seed))
-        shutil.rmtree(scratch, ignore_errors=True)
-        # Each run leaves graphs behind.
-        keras.backend.clear_session()
+        # Each run leaves a network behind, in a cycle.
         gc.collect()
 
     paths = [path_of(cell, seed) for cell in cells for seed in seeds]

@@ -88,9 +88,16 @@ def summed_spectrum(filters: Array, side: int = 33) -> Array:
     return np.fft.fftshift(magnitudes.sum(axis=(2, 3)))
 
 
-def spectra(untrained: list[Filters], records: list[Record], samples: str) -> Figure:
+def spectra(records: list[Record], samples: str) -> Figure:
     sigma = max(grouped(records, "sigma"))
     runs = grouped(records, "sigma", "seed")[sigma, 0]
+    starts = grouped(runs, "sharing")
+    untrained = [
+        x
+        for way in COLOURS
+        for run in starts.get(way, [])[:1]
+        for x in run.details["first_filters"]
+    ]
     sizes, columns = _some_sizes(runs), len(untrained)
     figure, grid = panels(1 + len(sizes), columns, 0.75 * WIDTH / columns, sharex=True, sharey=True)
     figure.set_figheight(figure.get_figheight() + 1)

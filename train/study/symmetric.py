@@ -1,22 +1,23 @@
 """Trained symmetric units: the path-sparsity surrogate against the true degrees of freedom."""
 
+import itertools
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
 from statistics import fmean
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 from matplotlib.figure import Figure
 
 from tfunroll.layers.symmetric import SymmetricConv2D, SymmetricDense
-from tfunroll.risk import dof_surrogate, exact_jacobian
+from tfunroll.theory.path_sparsity import dof_surrogate
 from tfunroll.training.corpus import Corpus
 from tfunroll.training.images.patches import Patches
 from tfunroll.training.images.supervised import Supervised
-from tfunroll.training.loop import dataset
 from tfunroll.training.recipe import Recipe
-from tfunroll.types import Example, Tensor
+from tfunroll.types import Array
+from train.study.cases import pull_back
 from train.study.records import Cell, Record, grouped, scores_of
 from train.study.report import Report, with_spread
 from train.study.size_figures import COLOURS, panels
@@ -34,29 +35,23 @@ UNITS = {
 """Named by their rows or filters."""
 
 
-def measure(
-    cell: Cell, seed: int, training: Corpus, test: Corpus, steps: int | None, logs: Path
-) -> Record:
+def measure(cell: Cell, seed: int, training: Corpus, test: Corpus, steps: int | None) -> Record:
     keras.utils.set_random_seed(seed)
     unit, steps = UNITS[cell["unit"]](iterations=ITERATIONS), steps or STEPS
     shape = (BATCH, SIDE**2) if isinstance(unit, SymmetricDense) else (BATCH, SIDE, SIDE, 1)
     recipe = Recipe(batch_size=BATCH, patch_size=SIDE)
 
-    def pair(example: Example) -> tuple[Tensor, ...]:
-        return tuple(tf.reshape(example[name] / 255, shape) for name in ("measurement", "clean"))
-
-    def batches(corpus: Corpus) -> tf.data.Dataset:
-        return dataset(Patches(corpus, Supervised(cell["sigma"], False), recipe, seed).batch).map(
-            pair
-        )
+    def pairs(corpus: Corpus) -> Iterator[tuple[Array, ...]]:
+        patches = Patches(corpus, Supervised(cell["sigma"], False), recipe, seed)
+        for example in map(patches.batch, itertools.count()):
+            yield tuple(example[name].reshape(shape) / 255 for name in ("measurement", "clean"))
 
     model = keras.Sequential([unit])
     model.compile(keras.optimizers.Adam(keras.optimizers.schedules.CosineDecay(RATE, steps)), "mse")
-    board = keras.callbacks.TensorBoard(logs, write_graph=False, update_freq=100)
-    model.fit(batches(training), steps_per_epoch=steps, callbacks=[board], shuffle=False, verbose=0)
+    model.fit(pairs(training), steps_per_epoch=steps, shuffle=False, verbose=0)
 
-    noisy, clean = next(batches(test).as_numpy_iterator())
-    found, dof = dof_surrogate(unit, noisy), np.trace(exact_jacobian(unit, noisy), 0, 1, 2)
+    noisy, clean = next(pairs(test))
+    found, dof = dof_surrogate(unit, noisy), _jacobian_traces(unit, noisy)
     scores = {
         "psnr": -10 * np.log10(np.mean(np.square(unit(noisy) - clean), dtype=float)),
         "dof": dof.mean(),
@@ -66,7 +61,17 @@ def measure(
         "bound": np.median(found.bound),
     }
     details = {"dof": dof.tolist(), "surrogate": found.surrogate.tolist()}
-    return Record(cell, seed, RATE, {name: float(x) for name, x in scores.items()}, details)
+    return Record(
+        cell, seed, {"learning_rate": RATE}, {name: float(x) for name, x in scores.items()}, details
+    )
+
+
+def _jacobian_traces(unit: keras.Layer, patches: Array) -> Array:
+    """Exactly, from a copy of each patch for each of its pixels."""
+    copies = ops.convert_to_tensor(patches.repeat(SIDE**2, axis=0))
+    pixels = np.tile(np.eye(SIDE**2, dtype=np.float32), (len(patches), 1)).reshape(copies.shape)
+    _, rows = pull_back(unit, copies, ops.convert_to_tensor(pixels))
+    return (ops.convert_to_numpy(rows) * pixels).reshape(len(patches), -1).sum(axis=1)
 
 
 def present(records: list[Record], report: Report) -> None:

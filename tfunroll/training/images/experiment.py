@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
 from tfunroll.models.unrolled import UnrolledNetwork
 from tfunroll.training.experiment import Experiment, digest
 from tfunroll.training.images import examples
 from tfunroll.training.images.patches import Patches
-from tfunroll.training.unrolled_settings import precision_of
 from tfunroll.types import Array, Example, Tensor
 
 if TYPE_CHECKING:
@@ -31,7 +31,7 @@ class ImageExperiment(Experiment):
 
     def __post_init__(self) -> None:
         self.recipe = self.patches.recipe
-        self.precision = precision_of(self.network.architecture)
+        self.precision = hidden_policy()
         self.exportable = self.task != "reconstruct"
         crops, rng = np.asarray(self.crops, np.float32), np.random.default_rng(0)
         self.held_out = self.patches.objective.example(crops, rng, validating=True)

@@ -12,6 +12,7 @@ from keras import ops
 
 from tfunroll.evaluation.figures import save_side_by_side, save_trial
 from tfunroll.io.sources import short_name
+from tfunroll.layers.precision import hidden_policy
 from tfunroll.models.card import Card
 from tfunroll.models.filling import fill_in, sampling
 from tfunroll.models.unrolled import UnrolledNetwork
@@ -24,7 +25,6 @@ from tfunroll.training.mri.simulated import SimulatedScans
 from tfunroll.training.mri.slices import Slices
 from tfunroll.training.mri.ssdu import SsduSplitter
 from tfunroll.training.recipe import Recipe
-from tfunroll.training.unrolled_settings import precision_of
 from tfunroll.types import Array, Example, Tensor
 
 EASY_ERROR = 2e-5
@@ -42,12 +42,12 @@ class MriExperiment(Experiment):
     seed: int
 
     def __post_init__(self) -> None:
-        self.precision = precision_of(self.network.architecture)
+        self.precision = hidden_policy()
         self.fast = self.network.architecture.prox == "dealiasing"
         held_out, size = itertools.cycle(self.validation.sample), self.recipe.batch_size
         rng = np.random.default_rng(0)
         self.examples = [
-            _as_real(self.source.batch(list(itertools.islice(held_out, size)), rng))
+            self.example(list(itertools.islice(held_out, size)), rng)
             for _ in range(0, len(self.validation.sample), size)
         ]
 
@@ -60,7 +60,13 @@ class MriExperiment(Experiment):
     def batch(self, step: int) -> Example:
         rng = np.random.default_rng([self.seed, step])
         slices = [self.training.draw(rng) for _ in range(self.recipe.batch_size)]
-        return _as_real(self.source.batch(slices, rng))
+        return self.example(slices, rng)
+
+    def example(self, slices: list[Array], rng: np.random.Generator) -> Example:
+        return {
+            name: as_channels(values) if np.iscomplexobj(values) else values.astype(np.float32)
+            for name, values in self.source.batch(slices, rng).items()
+        }
 
     def loss(self, example: Example, training: bool) -> Tensor:
         return self._judge(example, training)["loss"]
@@ -131,8 +137,8 @@ class MriExperiment(Experiment):
         else:
             weighted = sampling(ops.sqrt(example["weights"]), maps)
             difference = weighted.forward(estimate) - weighted.mask[..., None] * kspace
-        squares = ops.reshape(ops.square(difference), (estimate.shape[0], -1))
-        error = ops.sum(squares, axis=1) / (estimate.shape[1] * estimate.shape[2])
+        squares = ops.sum(ops.square(difference), axis=tuple(range(1, len(difference.shape))))
+        error = squares / (estimate.shape[1] * estimate.shape[2])
         pictures = {"zero-filled": operator.adjoint(kspace), "result": estimate}
         if "clean" in example:
             pictures["error x5"] = 5 * difference
@@ -140,10 +146,3 @@ class MriExperiment(Experiment):
             name: ops.sqrt(Complex.from_channels(ops.stop_gradient(image)).power)[..., None]
             for name, image in pictures.items()
         }
-
-
-def _as_real(batch: dict[str, Array]) -> dict[str, Array]:
-    return {
-        name: as_channels(values) if np.iscomplexobj(values) else values.astype(np.float32)
-        for name, values in batch.items()
-    }

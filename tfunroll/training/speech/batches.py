@@ -4,7 +4,7 @@ import functools
 
 import numpy as np
 
-from tfunroll.evaluation.speech import noisy_measurements
+from tfunroll.evaluation.speech import CHUNK, noisy_measurements
 from tfunroll.io.frames import Frames
 from tfunroll.training.recipe import Recipe
 from tfunroll.types import Array
@@ -48,10 +48,18 @@ class Batches:
         chosen = np.array(
             [self._order(epoch)[at] for epoch, at in zip(epochs, places, strict=True)]
         )
-        samples = self.frames.samples
-        measurements = noisy_measurements(samples, chosen, self.matrix, self.sigma)
-        return {"frames": samples[chosen], "measurements": measurements}
+        frames = self.frames.samples[self.fixed[chosen]]
+        return {"frames": frames, "measurements": self._measurements[chosen]}
+
+    @functools.cached_property
+    def _measurements(self) -> Array:
+        assert self.fixed is not None
+        chunks = np.split(self.fixed, range(CHUNK, len(self.fixed), CHUNK))
+        sensing = self.matrix, self.sigma
+        return np.concatenate(
+            [noisy_measurements(self.frames.samples, x, *sensing) for x in chunks]
+        )
 
     def _shuffled(self, epoch: int) -> Array:
         assert self.fixed is not None
-        return np.random.default_rng([self.seed, 1, epoch]).permutation(self.fixed)
+        return np.random.default_rng([self.seed, 1, epoch]).permutation(len(self.fixed))

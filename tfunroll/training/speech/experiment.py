@@ -1,15 +1,17 @@
 """Training on frames of speech."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from tfunroll.evaluation.speech import score
+from tfunroll.evaluation.speech import Decode, score
 from tfunroll.io.frames import Frames
 from tfunroll.io.matrices import matrix_id
+from tfunroll.layers.admm import AdmmDad
 from tfunroll.layers.gabor_admm import GaborAdmm
 from tfunroll.layers.ista import Ista
 from tfunroll.layers.precision import hidden_policy
@@ -41,22 +43,29 @@ class SpeechExperiment(Experiment):
     def __post_init__(self) -> None:
         self.matrix, self.sigma = self.network.matrix.numpy(), self.recipe.sigma or 0.0
         self.batches = Batches(self.corpus.training, self.matrix, self.recipe, self.seed)
-        self.clips = Clips(self.network, self.corpus, self.sigma)
         self.power = float(self.corpus.autocovariance[0])
         self.structured = isinstance(self.network.solver, GaborAdmm)
         self.precision = hidden_policy() if self.structured else "float32"
-        # Training does not change the Gabor decoder's factors.
-        self.factors = self.network.factorise() if self.structured else None
+        # Training changes neither the Gabor decoder's factors nor ISTA-net's step.
+        self.factors = {} if isinstance(self.network.solver, AdmmDad) else self.network.factorise()
+
+    @cached_property
+    def clips(self) -> Clips:
+        return Clips(self.network, self.corpus, self.sigma)
 
     def batch(self, step: int) -> Example:
         return self.batches.batch(step)
 
+    def decode(self, measurements: Tensor) -> Tensor:
+        """Independent frames, with the weights as they are now."""
+        solver, factors = self.network.solver, self.factors or self.network.factorise()
+        if isinstance(solver, Ista):
+            factors = solver.factorise(self.network.matrix, factors["step"])
+        return self.network.decode(measurements, ops.zeros_like(measurements[:, 0]), factors)
+
     def loss(self, example: Example, training: bool) -> Tensor:
         frames, solver = example["frames"], self.network.solver
-        factors = self.factors or self.network.factorise()
-        decoded = self.network.decode(
-            example["measurements"], ops.zeros_like(frames[:, 0]), factors
-        )
+        decoded = self.decode(example["measurements"])
         error = ops.mean(ops.square(decoded - frames), axis=-1) / self.power
         if self.structured:
             return relative_loss(error, ops.mean(ops.square(frames), axis=-1) / self.power)
@@ -105,9 +114,16 @@ class SpeechExperiment(Experiment):
             "matrix": matrix_id(self.matrix),
         }
 
-    def scores(self, frames: Frames, indices: Array | None = None, seed: int = 0) -> dict[str, Any]:
+    def scores(
+        self,
+        frames: Frames,
+        indices: Array | None = None,
+        seed: int = 0,
+        decode: Decode | None = None,
+    ) -> dict[str, Any]:
+        decode = decode or self.network.recover
         indices = frames.spread(REPORT_FRAMES) if indices is None else indices
-        return score(self.network.recover, frames.samples, self.matrix, self.sigma, seed, indices)
+        return score(decode, frames.samples, self.matrix, self.sigma, seed, indices)
 
 
 def relative_loss(error: Tensor, power: Tensor) -> Tensor:

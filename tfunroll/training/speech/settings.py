@@ -4,7 +4,7 @@ import os
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import keras
 import numpy as np
@@ -112,6 +112,12 @@ class SpeechSettings(Settings):
         return SpeechCorpus.read(
             self.data, self.val, self.test, design.rate, design.frame_length, cut
         )
+
+    def on(self, corpus: SpeechCorpus) -> Self:
+        """The same settings, for frames that have been read already."""
+        settings = replace(self)
+        vars(settings)["corpus"] = corpus
+        return settings
 
     def architecture(self) -> SpeechArchitecture:
         base = self.parent.architecture if self.parent else DECODERS[self.kind]

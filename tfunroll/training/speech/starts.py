@@ -3,6 +3,7 @@
 import math
 
 import numpy as np
+from keras import ops
 from scipy.linalg import toeplitz
 
 from tfunroll.evaluation.speech import score
@@ -44,9 +45,12 @@ def tuned_threshold(decoder: SpeechDecoder, corpus: SpeechCorpus, sigma: float) 
     solver, matrix, factors = decoder.solver, decoder.matrix.numpy(), decoder.factorise()
     frames, indices = corpus.validation.samples, corpus.validation.spread(TUNING_FRAMES)
 
+    def decode(measurements: Array) -> Array:
+        return ops.convert_to_numpy(solver(measurements, factors))
+
     def snr(threshold: float) -> float:
         solver.threshold = threshold
-        return score(lambda y: solver(y, factors).numpy(), frames, matrix, sigma, 0, indices)["snr"]
+        return score(decode, frames, matrix, sigma, 0, indices)["snr"]
 
     loudness = round(math.log2(corpus.autocovariance[0]) / 2)
     return max((2.0**power for power in range(loudness - 9, loudness + 2)), key=snr)
