@@ -79,8 +79,11 @@ class GaborAdmm(keras.layers.Layer):
             "start_noise": 0.8 * math.sqrt(rows / self.frame_length) * dual,
         }
 
-    def call(self, measurements: Tensor, factors: Factors, joined: Tensor) -> Tensor:
+    def call(
+        self, measurements: Tensor, factors: Factors, joined: Tensor, layers: int | None = None
+    ) -> Tensor:
         """From (count, m) to (count, n). `joined` is 1 where a frame continues the one before."""
+        layers = layers or self.layers
         sensing = Dense(factors["orthonormal"])
         oversampling = self.frame_length / sensing.matrix.shape[0]
         measurements, scale = _normalised(measurements, factors["whitening"])
@@ -90,12 +93,12 @@ class GaborAdmm(keras.layers.Layer):
         follows = ops.concatenate([ops.zeros(1), joined[1:]])[:, None]
         precedes = ops.roll(follows, -1, axis=0)
 
-        for layer in range(self.layers):
+        for layer in range(layers):
             level = level + FAINTEST_NOISE
             noise, share, memory = self.shrinkage(signal / level, memory, iteration=layer)
             dual = noise * (level * self.strength[layer])
             left, frames, right = self._split(signal - dual)
-            if layer == self.layers - 1:
+            if layer == layers - 1:
                 break
             gain, noisiness = self.margin_gain[layer], level * scale
             left = _margin(gain * left, frames[:, -self.before :], 1, follows, scale, noisiness)
