@@ -22,6 +22,7 @@ from train.common import run_options, train
 )
 @click.option("--layers", type=int, help="Unrolled iterations.")
 @click.option("--width", type=int, help="gabor: channels of the network.")
+@click.option("--early-share", type=float, help="gabor: the loss's share on stopping at 3 layers.")
 @click.option("--redundancy", type=int, help="dad: N/n of the analysis operator.  [default: 10]")
 @click.option(
     "--start",

@@ -1,6 +1,7 @@
 """The decoding layer of the fast speech preset."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -83,7 +84,12 @@ class GaborAdmm(keras.layers.Layer):
         self, measurements: Tensor, factors: Factors, joined: Tensor, layers: int | None = None
     ) -> Tensor:
         """From (count, m) to (count, n). `joined` is 1 where a frame continues the one before."""
-        layers = layers or self.layers
+        return self.unroll(measurements, factors, joined, [layers or self.layers])[0]
+
+    def unroll(
+        self, measurements: Tensor, factors: Factors, joined: Tensor, stops: Sequence[int]
+    ) -> list[Tensor]:
+        """The result of stopping after each of these numbers of layers, in rising order."""
         sensing = Dense(factors["orthonormal"])
         oversampling = self.frame_length / sensing.matrix.shape[0]
         measurements, scale = _normalised(measurements, factors["whitening"])
@@ -93,12 +99,16 @@ class GaborAdmm(keras.layers.Layer):
         follows = ops.concatenate([ops.zeros(1), joined[1:]])[:, None]
         precedes = ops.roll(follows, -1, axis=0)
 
-        for layer in range(layers):
+        results = []
+        for layer in range(max(stops)):
             level = level + FAINTEST_NOISE
             noise, share, memory = self.shrinkage(signal / level, memory, iteration=layer)
             dual = noise * (level * self.strength[layer])
             left, frames, right = self._split(signal - dual)
-            if layer == layers - 1:
+            if layer + 1 in stops:
+                projected = frames + sensing.adjoint(measurements - sensing.forward(frames))
+                results.append(scale * projected)
+            if layer + 1 == max(stops):
                 break
             gain, noisiness = self.margin_gain[layer], level * scale
             left = _margin(gain * left, frames[:, -self.before :], 1, follows, scale, noisiness)
@@ -108,7 +118,7 @@ class GaborAdmm(keras.layers.Layer):
             frames = reflected + sensing.adjoint(residual * (oversampling * self.kappa[layer]))
             signal = ops.concatenate([left, frames, right], axis=1)
             level = _rms(residual) * math.sqrt(oversampling - 1)
-        return scale * (frames + sensing.adjoint(measurements - sensing.forward(frames)))
+        return results
 
     def _split(self, signal: Tensor) -> list[Tensor]:
         return ops.split(signal, [self.before, self.before + self.frame_length], axis=1)

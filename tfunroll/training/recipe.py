@@ -35,7 +35,7 @@ class Recipe:
     coils: int | None = None
     """The one sampling of k-space to learn. None means every kind."""
     early_share: float | None = None
-    """The share of a denoiser's loss that falls on the iterations before the last."""
+    """The share of the loss that falls on stopping before the last iteration."""
     keep_best: bool = True
     """Finish with the weights that validated best, in place of the last ones."""
 

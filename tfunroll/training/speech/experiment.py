@@ -26,6 +26,8 @@ from tfunroll.types import Array, Example, Tensor
 
 VALIDATION_FRAMES = 1024
 REPORT_FRAMES = 20_000
+EARLY_STOP = 3
+"""The layer on whose result `early_share` of the loss falls."""
 
 
 @dataclass(eq=False)
@@ -44,8 +46,8 @@ class SpeechExperiment(Experiment):
         self.matrix, self.sigma = self.network.matrix.numpy(), self.recipe.sigma or 0.0
         self.batches = Batches(self.corpus.training, self.matrix, self.recipe, self.seed)
         self.power = float(self.corpus.autocovariance[0])
-        self.structured = isinstance(self.network.solver, GaborAdmm)
-        self.precision = hidden_policy() if self.structured else "float32"
+        structured = isinstance(self.network.solver, GaborAdmm)
+        self.precision = hidden_policy() if structured else "float32"
         # Training changes neither the Gabor decoder's factors nor ISTA-net's step.
         self.factors = {} if isinstance(self.network.solver, AdmmDad) else self.network.factorise()
 
@@ -64,12 +66,23 @@ class SpeechExperiment(Experiment):
         return self.network.decode(measurements, ops.zeros_like(measurements[:, 0]), factors)
 
     def loss(self, example: Example, training: bool) -> Tensor:
-        frames, solver = example["frames"], self.network.solver
-        decoded = self.decode(example["measurements"])
-        error = ops.mean(ops.square(decoded - frames), axis=-1) / self.power
-        if self.structured:
-            return relative_loss(error, ops.mean(ops.square(frames), axis=-1) / self.power)
-        return error + (self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0)
+        frames, measurements, solver = (
+            example["frames"],
+            example["measurements"],
+            self.network.solver,
+        )
+
+        def power(signals: Tensor) -> Tensor:
+            return ops.mean(ops.square(signals), axis=-1) / self.power
+
+        if not isinstance(solver, GaborAdmm):
+            penalty = self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0
+            return power(self.decode(measurements) - frames) + penalty
+        share = self.recipe.early_share
+        stops = [EARLY_STOP, solver.layers] if share else [solver.layers]
+        results = solver.unroll(measurements, self.factors, ops.zeros_like(frames[:, 0]), stops)
+        losses = [relative_loss(power(result - frames), power(frames)) for result in results]
+        return share * losses[0] + (1 - share) * losses[-1] if share else losses[-1]
 
     def validate(self) -> dict[str, float]:
         self.clips.show()

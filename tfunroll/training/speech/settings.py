@@ -35,6 +35,7 @@ ORTHOGONALITY = 1e-3
 LIMITS = {"layers": 100, "width": 512, "redundancy": 200}
 DECODERS_OF = {
     "width": ("gabor",),
+    "early_share": ("gabor",),
     "redundancy": ("dad",),
     "start": ("dad",),
     "scale": ("dad",),
@@ -61,6 +62,7 @@ class SpeechSettings(Settings):
     decoder: Literal["gabor", "dad", "ista"] | None = None
     layers: int | None = None
     width: int | None = None
+    early_share: float | None = None
     redundancy: int | None = None
     start: Literal["random", "whitening", "gabor"] | None = None
     scale: float | None = None
@@ -80,6 +82,8 @@ class SpeechSettings(Settings):
         for name, decoders in DECODERS_OF.items():
             if getattr(self, name) and self.kind not in decoders:
                 raise InputError(f"{name} applies to --decoder {' or '.join(decoders)} only")
+        if (self.early_share or 0) >= 1:
+            raise InputError(f"early_share must be below 1, not {self.early_share:g}")
         if self.init and (self.start or self.scale):
             raise InputError("give init or a start and its scale, not both")
 
