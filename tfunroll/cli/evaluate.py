@@ -13,7 +13,7 @@ from tfunroll import strict_json
 from tfunroll.cli.conventions import Command
 from tfunroll.cli.mri import hint_options
 from tfunroll.cli.restoring import PATH
-from tfunroll.cli.speech import evaluate_speech
+from tfunroll.cli.speech import evaluate_speech, layers_option
 from tfunroll.evaluation.protocols import describe
 from tfunroll.task import task_named
 
@@ -34,6 +34,7 @@ ROWS = {
     help="Noise to add, on a 0-255 scale.  [default: 25 to denoise, 2 to deblur, else 0]",
 )
 @click.option("--iterations", type=int, help="Stop a denoiser early.")
+@layers_option
 @click.option("--kernel", help="The blur, as a file or a description.  [default: gaussian:1.6]")
 @click.option("--boundary", type=click.Choice(["circular", "open"]), help="[default: circular]")
 @click.option("--factor", type=click.IntRange(2, 4), help="The downsampling factor.  [default: 2]")
@@ -67,7 +68,7 @@ def evaluate(
     if picture and (task == "speech" or picture.suffix.lower() != ".png" or picture.exists()):
         raise tfunroll.InputError("--picture needs an image model, and the name of a new .png file")
     if task == "speech":
-        evaluate_speech(model, data, protocol["sigma"], seed, as_json)
+        evaluate_speech(model, data, seed, as_json, **protocol)
         return
     count, clean = _slices(data, hints) if task == "mri" else _planes(data, grey)
     network = tfunroll.load_model(model)

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from tfunroll.cli.files import Job, Plan
     from tfunroll.io.measurements import Header
 
+layers_option = click.option(
+    "--layers", type=click.IntRange(1), help="Stop a speech decoder early.  [default: all]"
+)
+
 
 @click.group()
 def speech() -> None:
@@ -56,8 +60,11 @@ def measure(model: str, as_json: bool, **files: Any) -> None:
 
 @_file_command
 @click.option("--model", help="The decoder.  [default: the shipped one for the file's matrix]")
+@layers_option
 @server_option
-def recover(model: str | None, server: str | None, as_json: bool, **files: Any) -> None:
+def recover(
+    model: str | None, layers: int | None, server: str | None, as_json: bool, **files: Any
+) -> None:
     """Write the audio behind a file of measurements as .wav or .flac, or a folder of them."""
     from tfunroll.cli.batch import work_through
     from tfunroll.io.audio import check_writable
@@ -73,13 +80,15 @@ def recover(model: str | None, server: str | None, as_json: bool, **files: Any) 
 
         from tfunroll.restore.speech import recover_file
 
-        recover_file(measurements, job.output, decoder)
+        recover_file(measurements, job.output, decoder, layers)
         return _record(name, measurements.header)
 
     work_through(_plan((SUFFIX,), "measurements", ".wav", **files), work, as_json, _describe)
 
 
-def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: bool) -> None:
+def evaluate_speech(
+    model: str, data: str, seed: int, as_json: bool, sigma: float, layers: int | None = None
+) -> None:
     """`tfunroll evaluate`, for a speech model."""
     from tfunroll.evaluation.speech import score
     from tfunroll.io.frames import read_frames
@@ -88,7 +97,8 @@ def evaluate_speech(model: str, data: str, sigma: float, seed: int, as_json: boo
     sources = list_recordings(data)
     decoder = tfunroll.load_model(model)
     frames = read_frames(sources, decoder.architecture.rate, decoder.architecture.frame_length)
-    scores = score(decoder.recover, frames.samples, decoder.matrix.numpy(), sigma, seed)
+    recover = functools.partial(decoder.recover, layers=layers)
+    scores = score(recover, frames.samples, decoder.matrix.numpy(), sigma, seed)
     summary = "{frames} frames, σ = {sigma:.3g}\n  SNR dB  {snr:.3f}\n  MSE     {mse:.4g}"
     click.echo(strict_json.dumps(scores) if as_json else summary.format(**scores))
 

@@ -4,6 +4,8 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
+from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
 
@@ -49,7 +51,7 @@ class SpeechDecoder(keras.Model):
         self.solver = _solver(design)
         self.solver.build()
         self.built = True
-        self._frozen = _Frozen(self.decode)
+        self._frozen = _Frozen()
 
     def factorise(self) -> Factors:
         return self.solver.factorise(self.matrix)
@@ -61,10 +63,12 @@ class SpeechDecoder(keras.Model):
         frames = self.decode(flat, continuations(shape), self.factorise())
         return ops.reshape(frames, (*shape, self.architecture.frame_length))
 
-    def decode(self, measurements: Tensor, joined: Tensor, factors: Factors) -> Tensor:
+    def decode(
+        self, measurements: Tensor, joined: Tensor, factors: Factors, layers: int | None = None
+    ) -> Tensor:
         """From (count, m) to (count, n). `joined` is 1 where a frame continues the one before."""
         if isinstance(self.solver, GaborAdmm):
-            return self.solver(measurements, factors, joined)
+            return self.solver(measurements, factors, joined, layers)
         frames, radius = self.solver(measurements, factors), self.architecture.radius
         if radius is None:
             return frames
@@ -80,13 +84,17 @@ class SpeechDecoder(keras.Model):
             *frames.shape[:-1], self.architecture.measurements
         )
 
-    def recover(self, measurements: Array) -> Array:
-        """The frames behind (count, m) or (recordings, frames, m) measurements."""
+    def recover(self, measurements: Array, layers: int | None = None) -> Array:
+        """The frames behind (count, m) or (recordings, frames, m) measurements.
+
+        Fewer `layers` than the model has are quicker, and less accurate.
+        """
         check_not_forked()
+        layers = self._depth(layers)
         measurements = _checked(measurements, self.architecture.measurements, "measurements")
         flat = measurements.reshape(-1, measurements.shape[-1])
         joined = ops.convert_to_numpy(continuations(measurements.shape[:-1]))
-        decode, margin = self._frozen.of(self), CONTEXT * joined.any()
+        decode, margin = self._frozen.of(self, layers), CONTEXT * joined.any()
         frames = np.empty((len(flat), self.architecture.frame_length), np.float32)
 
         def fill(start: int) -> None:
@@ -100,6 +108,16 @@ class SpeechDecoder(keras.Model):
         if not np.isfinite(frames).all():
             raise InputError("the result is not finite: the model is damaged")
         return frames.reshape(*measurements.shape[:-1], frames.shape[-1])
+
+    def _depth(self, layers: int | None) -> int:
+        most = self.architecture.layers
+        if layers is None:
+            return most
+        if isinstance(layers, bool) or not isinstance(layers, Integral) or not 1 <= layers <= most:
+            raise InputError(f"layers must be a whole number from 1 to {most}, not {layers!r}")
+        if layers < most and not isinstance(self.solver, GaborAdmm):
+            raise InputError("only the Gabor decoder can stop before its last layer")
+        return int(layers)
 
     def get_config(self) -> dict[str, Any]:
         return {"name": self.name, "architecture": asdict(self.architecture)}
@@ -116,27 +134,31 @@ def continuations(shape: tuple[Tensor, ...]) -> Tensor:
 
 
 class _Frozen:
-    """A graph of `decode`, with factors that are kept until the weights change."""
+    """A graph of `decode` for each depth, with factors that are kept until the weights change."""
 
-    def __init__(self, decode: Callable[..., Tensor]) -> None:
-        self.decode = decode
+    def __init__(self) -> None:
+        self.graphs: dict[int, Callable[..., Tensor]] = {}
         self.checksums: list[int] = []
 
-    def of(self, decoder: SpeechDecoder) -> Callable[[Array, Array], Tensor]:
+    def of(self, decoder: SpeechDecoder, layers: int) -> Callable[[Array, Array], Tensor]:
         checksums = [zlib.crc32(np.ravel(weight).data) for weight in decoder.get_weights()]
         if checksums != self.checksums:
-            self.factors = decoder.factorise()
-            if not self.checksums and keras.backend.backend() == "tensorflow":
-                self._trace(decoder.architecture.measurements)
-            self.checksums = checksums
-        return lambda *inputs: self.decode(*map(ops.convert_to_tensor, inputs), self.factors)
+            self.factors, self.checksums = decoder.factorise(), checksums
+        if layers not in self.graphs:
+            self.graphs[layers] = self._traced(decoder, layers)
+        graph = self.graphs[layers]
+        return lambda *inputs: graph(*map(ops.convert_to_tensor, inputs), self.factors)
 
-    def _trace(self, width: int) -> None:
+    def _traced(self, decoder: SpeechDecoder, layers: int) -> Callable[..., Tensor]:
+        decode = partial(decoder.decode, layers=layers)
+        if keras.backend.backend() != "tensorflow":
+            return decode
         import tensorflow as tf
 
         factors = tf.nest.map_structure(tf.TensorSpec.from_tensor, self.factors)
+        width = decoder.architecture.measurements
         signature = [tf.TensorSpec((None, width)), tf.TensorSpec((None,)), factors]
-        self.decode = tf.function(self.decode, signature, autograph=False).get_concrete_function()
+        return tf.function(decode, autograph=False).get_concrete_function(*signature)
 
 
 def _solver(design: SpeechArchitecture) -> AdmmDad | Ista | GaborAdmm:

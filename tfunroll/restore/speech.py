@@ -35,9 +35,14 @@ def speech_identity(decoder: SpeechDecoder) -> str:
 
 
 def recover_file(
-    measurements: MeasurementFile, output: str | os.PathLike[str], decoder: SpeechDecoder | Served
+    measurements: MeasurementFile,
+    output: str | os.PathLike[str],
+    decoder: SpeechDecoder | Served,
+    layers: int | None = None,
 ) -> None:
-    """Write audio with the original's rate, length and channels."""
+    """Write audio with the original's rate, length and channels. `layers` stops early."""
+    if layers is not None and isinstance(decoder, Served):
+        raise InputError("a served model always runs all of its layers")
     header = measurements.header
     matrix = f"{header.matrix} at {header.model_rate} Hz"
     if (own := local(decoder)) and speech_identity(own) != matrix:
@@ -47,7 +52,7 @@ def recover_file(
         )
 
     def graph(own: SpeechDecoder) -> Callable[[Array, bytes], Array]:
-        return lambda channel, _: own.recover(channel[None])[0]
+        return lambda channel, _: own.recover(channel[None], layers)[0]
 
     def recover(channels: Array) -> Array:
         ask = partial(run, decoder, graph, ["frames"])

@@ -5,6 +5,6 @@ from tfunroll.training.speech.settings import SpeechSettings
 
 TASK = Task(
     SpeechSettings,
-    protocol={"sigma": 1e-4},
+    protocol={"sigma": 1e-4, "layers": None},
     signatures=deferred("tfunroll.deploy.speech:speech_signatures"),
 )
