@@ -46,6 +46,22 @@ def test_shipped_models_beat_gabor_l1_and_agree_with_their_measurements(name, ro
     assert (decoder.folder / "model.keras").stat().st_size < 5e6
 
 
+def test_fewer_layers_fit_the_measurements_and_more_gain(decoder, frames):
+    y = decoder.measure(frames[:6])
+    early = [decoder.recover(y, layers) for layers in (1, 3)]
+    np.testing.assert_allclose(decoder.measure(early[0]), y, atol=1e-5)
+    first, third, last = (snr(x, frames[:6]) for x in (*early, decoder.recover(y)))
+    assert first + 1 < third < last - 1
+    trained_on = decoder.solver.unroll(y, decoder.factorise(), np.zeros(6, "f"), [1, 3])
+    np.testing.assert_allclose(trained_on, early, atol=1e-4)
+
+
+@pytest.mark.parametrize("layers", [0, 9, 2.5, True])
+def test_layers_that_the_model_lacks_are_refused(decoder, layers):
+    with pytest.raises(tfunroll.InputError, match="from 1 to 8"):
+        decoder.recover(np.ones((1, 320)), layers)
+
+
 def test_rows_are_independent_and_any_loudness_gives_the_same(decoder, frames):
     y, gains = decoder.measure(frames[:6]), np.array([[1e-25], [1e-7], [-1], [0], [1e5], [1e25]])
     decoded = decoder.recover(gains * y)

@@ -146,6 +146,16 @@ def test_evaluate_scores_whole_frames(folder, decoder):
     assert "speech-60" in run("models").stdout
 
 
+def test_both_commands_stop_early(folder, decoder):
+    y, voice = np.load("in.npz")["measurements"][:, 0], synthetic_voice(1)
+    run("speech", "recover", "in.npz", "-o", "x.wav", "--layers", 1)
+    expected = decoder.recover(y[None], layers=1).ravel()[:7999]
+    np.testing.assert_allclose(soundfile.read("x.wav")[0], expected, atol=1e-5)
+    scores = json.loads(run("evaluate", "speech-40", "in.wav", "--layers", 1, "--json").stdout)
+    error = np.mean((decoder.recover(y, layers=1).ravel() - voice) ** 2)
+    assert scores["mse"] == pytest.approx(error, rel=0.01)
+
+
 @pytest.mark.parametrize(
     ("command", "message"),
     [
@@ -164,6 +174,7 @@ def test_evaluate_scores_whole_frames(folder, decoder):
         ("recover nan.npz -o x.wav", "NaN"),
         ("recover foreign.npz -o x.wav", "no shipped model"),
         ("recover foreign.npz -o x.wav --model speech-40", "with the matrix 320x800-0"),
+        ("recover in.npz -o x.wav --layers 9", "from 1 to 8"),
         ("recover in.npz -o x.mp3", "extension"),
         ("recover loud.npz -o x.flac", "would clip"),
     ],

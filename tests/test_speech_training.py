@@ -22,6 +22,14 @@ VOICES = [synthetic_voice(1, speaker=speaker) for speaker in range(6)]
 MATRIX = np.random.default_rng(0).choice([-3.0, 3.0], (100, 256))
 
 
+@pytest.fixture(scope="module", autouse=True)
+def less_sound():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("tfunroll.training.speech.corpus.SYNTHETIC_SPEAKERS", 6)
+        patch.setattr("tfunroll.training.speech.clips.CLIP_FRAMES", 4)
+        yield
+
+
 @pytest.fixture(scope="module")
 def trained(tmp_path_factory):
     """The folder and the output of a run with no data."""
@@ -116,13 +124,34 @@ def test_fine_tuning_keeps_the_weights_and_takes_another_matrix(trained):
         np.testing.assert_array_equal(*pair)
 
 
+def test_the_early_share_of_the_loss_is_that_of_stopping_at_three_layers():
+    experiment = SpeechSettings(
+        VOICES, matrix=MATRIX, layers=4, width=2, early_share=0.25
+    ).experiment()
+    batch = experiment.batch(0)
+    frames, y = batch["frames"], batch["measurements"]
+    joined, energies = np.zeros(len(y), "f"), np.sum(frames**2, axis=1)
+    early, last = (
+        (
+            np.sum(
+                (experiment.network.decode(y, joined, experiment.factors, n) - frames) ** 2, axis=1
+            )
+            / energies
+            + 1e-5
+        )
+        ** 0.25
+        for n in (3, 4)
+    )
+    np.testing.assert_allclose(experiment.loss(batch, True), 0.25 * early + 0.75 * last, rtol=1e-3)
+
+
 def test_a_gabor_start_beats_a_whitening_one_which_beats_the_papers():
     def untrained_snr(**options):
         settings = SpeechSettings(
             VOICES, matrix=MATRIX / 30, redundancy=4, decoder="dad", **options
         )
         experiment = settings.experiment()
-        return experiment.validate()["snr"]
+        return experiment.scores(experiment.corpus.validation, seed=1)["snr"]
 
     assert (
         untrained_snr(start="gabor")
@@ -178,7 +207,7 @@ def test_a_timit_folder_is_split_by_its_halves_and_speakers(tmp_path, caplog):
 
 
 def test_the_synthetic_voice_is_announced(caplog):
-    assert len(SpeechSettings().corpus.training) > 1000 and "synthetic voice" in caplog.text
+    assert len(SpeechSettings().corpus.training) == 5 * 40 and "synthetic voice" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -191,6 +220,8 @@ def test_the_synthetic_voice_is_announced(caplog):
         ("--matrix matrix.npy", "nearly dependent"),
         ("--matrix missing.npy", "Cannot read"),
         ("--redundancy 10", "--decoder dad"),
+        ("--early-share 1", "below 1"),
+        ("--early-share 0.5 --layers 3", "more than 3 layers"),
         ("--preset paper --redundancy 1000", "at most"),
         ("--init denoise", "not a speech model"),
         ("--init speech-40 --width 8", "another network"),

@@ -26,6 +26,7 @@ class GaborFrame:
 
     Coefficients are (count, steps, 2, bins), with a cosine and a sine for each bin. At these sizes
     a matrix product is about as quick as an FFT, has a quick gradient, and works in bfloat16.
+    Cosines are even about the window's centre and sines are odd, so folding it halves the products.
     """
 
     def __init__(self, window: int, length: int) -> None:
@@ -34,23 +35,32 @@ class GaborFrame:
         self.hop = window // OVERLAP
         self.steps = length // self.hop
         self.lead = (window - self.hop) // 2
-        self.atoms = gabor_atoms(window)
+        self.cosines, self.sines = np.split(gabor_atoms(window)[window // 2 :], 2, axis=1)
 
     def analyse(self, signals: Tensor) -> Tensor:
         wrapped = ops.concatenate([signals[:, -self.lead :], signals, signals[:, : self.lead]], 1)
         hops = ops.reshape(wrapped, (-1, self.steps + OVERLAP - 1, self.hop))
-        pieces = ops.concatenate([hops[:, at : at + self.steps] for at in range(OVERLAP)], -1)
-        coefficients = ops.matmul(ops.reshape(pieces, (-1, self.window)), _like(self.atoms, pieces))
-        return ops.reshape(coefficients, (-1, self.steps, 2, self.window // 2))
+        mirrored = ops.flip(hops, axis=2)
+        # Each half of a window, from its centre outwards.
+        left, right = (
+            ops.concatenate([source[:, at : at + self.steps] for at in quarters], -1)
+            for source, quarters in ((mirrored, (1, 0)), (hops, (2, 3)))
+        )
+        parts = [_times(right + left, self.cosines), _times(right - left, self.sines)]
+        return ops.reshape(ops.stack(parts, axis=1), (-1, self.steps, 2, self.window // 2))
 
     def synthesise(self, coefficients: Tensor) -> Tensor:
-        flat = ops.reshape(coefficients, (-1, self.window))
-        quarters = ops.split(ops.matmul(flat, _like(self.atoms.T, flat)), OVERLAP, axis=-1)
+        cosines, sines = ops.unstack(coefficients, 2, axis=2)
+        even, odd = _times(cosines, self.cosines.T), _times(sines, self.sines.T)
+        halves = ops.flip(even - odd, axis=1), even + odd
+        quarters = [quarter for half in halves for quarter in ops.split(half, 2, axis=1)]
         return sum(
             ops.roll(ops.reshape(quarter, (-1, self.length)), at * self.hop - self.lead, axis=1)
             for at, quarter in enumerate(quarters)
         )
 
 
-def _like(values: Array, other: Tensor) -> Tensor:
-    return ops.cast(values, keras.backend.standardize_dtype(other.dtype))
+def _times(values: Tensor, atoms: Array) -> Tensor:
+    """With the leading axes as one."""
+    flat = ops.reshape(values, (-1, len(atoms)))
+    return ops.matmul(flat, ops.cast(atoms, keras.backend.standardize_dtype(values.dtype)))

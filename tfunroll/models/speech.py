@@ -4,7 +4,6 @@ import zlib
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict
-from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any, Self
@@ -68,7 +67,7 @@ class SpeechDecoder(keras.Model):
     ) -> Tensor:
         """From (count, m) to (count, n). `joined` is 1 where a frame continues the one before."""
         if isinstance(self.solver, GaborAdmm):
-            return self.solver(measurements, factors, joined, layers)
+            return self.solver(measurements, factors, joined, layers=layers)
         frames, radius = self.solver(measurements, factors), self.architecture.radius
         if radius is None:
             return frames
@@ -150,7 +149,9 @@ class _Frozen:
         return lambda *inputs: graph(*map(ops.convert_to_tensor, inputs), self.factors)
 
     def _traced(self, decoder: SpeechDecoder, layers: int) -> Callable[..., Tensor]:
-        decode = partial(decoder.decode, layers=layers)
+        def decode(measurements: Tensor, joined: Tensor, factors: Factors) -> Tensor:
+            return decoder.decode(measurements, joined, factors, layers)
+
         if keras.backend.backend() != "tensorflow":
             return decode
         import tensorflow as tf

@@ -19,7 +19,7 @@ from tfunroll.simulate.matrices import gaussian_matrix
 from tfunroll.training.recipe import Budget, Recipe
 from tfunroll.training.settings import Scope, Settings
 from tfunroll.training.speech.corpus import SpeechCorpus
-from tfunroll.training.speech.experiment import SpeechExperiment
+from tfunroll.training.speech.experiment import EARLY_STOP, SpeechExperiment
 from tfunroll.training.speech.starts import STARTS, analysis_operator, tuned_threshold
 from tfunroll.types import Array
 
@@ -129,6 +129,8 @@ class SpeechSettings(Settings):
         design = replace(self.override(base), measurements=rows, frame_length=length)
         if self.parent and replace(base, measurements=rows, threshold=design.threshold) != design:
             raise InputError(f"{self.init} is another network than these settings ask for: {base}")
+        if self.early_share and design.layers <= EARLY_STOP:
+            raise InputError(f"early_share needs more than {EARLY_STOP} layers")
         if self.preset == "paper" and self.kind == "dad":
             return replace(design, threshold=design.threshold or PAPER_THRESHOLD)
         return design
