@@ -1,7 +1,7 @@
 """Training on frames of speech."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -87,9 +87,13 @@ class SpeechExperiment(Experiment):
     def validate(self) -> dict[str, float]:
         self.clips.show()
         frames = self.corpus.validation
-        scores = self.scores(frames, frames.spread(VALIDATION_FRAMES), seed=1)
-        relative_error = 10 ** (-scores["snr"] / 10)
-        return {"loss/validation": relative_error, "snr": scores["snr"], "mse": scores["mse"]}
+        measure = partial(self.scores, frames, frames.spread(VALIDATION_FRAMES), 1)
+        scores = measure()
+        decibels, tags = scores["snr"], {"snr": scores["snr"], "mse": scores["mse"]}
+        if share := self.recipe.early_share:
+            tags["early_snr"] = measure(partial(self.network.recover, layers=EARLY_STOP))["snr"]
+            decibels += share * (tags["early_snr"] - decibels)
+        return tags | {"loss/validation": 10 ** (-decibels / 10)}
 
     def report(self, folder: Path) -> dict[str, Any]:
         """The validation scores, and those of the training and test sets with the same weights."""
