@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 
 import tfunroll
 from benchmarks.common import data_argument
@@ -19,14 +20,14 @@ from tfunroll.types import Array
 SIGMA = task_named("speech").protocol["sigma"]
 
 
-def measure(decode: Decode, frames: Array, matrix: Array, repeats: int) -> tuple[float, float]:
-    """The SNR and the least seconds, after a call that loads and traces."""
+def measure(decode: Decode, frames: Array, matrix: Array, repeats: int) -> tuple[float, ...]:
+    """The SNR and the least seconds and CPU seconds, after a call that loads and traces."""
     seconds = []
 
     def timed(measurements: Array) -> Array:
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         decoded = decode(measurements)
-        seconds.append(time.perf_counter() - start)
+        seconds.append(np.array([time.perf_counter(), time.process_time()]) - start)
         return decoded
 
     decode(frames[:8] @ matrix.T)
@@ -34,8 +35,8 @@ def measure(decode: Decode, frames: Array, matrix: Array, repeats: int) -> tuple
     for _ in range(repeats):
         seconds.clear()
         snr = score(timed, frames, matrix, SIGMA)["snr"]
-        runs.append(sum(seconds))
-    return snr, min(runs)
+        runs.append(np.sum(seconds, axis=0))
+    return snr, *np.min(runs, axis=0)
 
 
 def in_context(recover: Decode, measurements: Array) -> Array:
@@ -65,13 +66,14 @@ def main(data: Path, repeats: int) -> None:
                 )
                 for iterations in (100, 30)
             },
+            **{f"{name}, {x} layers": partial(decoder.recover, layers=x) for x in (3, 2, 4)},
             name: decoder.recover,
             f"{name} in float32": portable.recover,
             f"{name} with context": partial(in_context, decoder.recover),
         }
         for method, decode in methods.items():
-            snr, seconds = measure(decode, frames, matrix, repeats)
-            click.echo(f"{name[-2:]}%  {method:36}{snr:6.2f} dB {seconds:6.2f} s")
+            snr, seconds, cpu = measure(decode, frames, matrix, repeats)
+            click.echo(f"{name[-2:]}%  {method:36}{snr:6.2f} dB {seconds:6.2f} s {cpu:6.2f} CPU s")
 
 
 if __name__ == "__main__":

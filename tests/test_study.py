@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from types import SimpleNamespace
 
+import keras
 import numpy as np
 import pytest
 import scipy.signal
@@ -17,13 +18,15 @@ from tfunroll.io.recordings import speakers_of
 from tfunroll.io.sources import list_sources
 from tfunroll.operators import CircularBlur, Identity
 from tfunroll.training.recipe import Diverged
+from tfunroll.training.refitting import Point
 from train.study.__main__ import main
 from train.study.base import Study
 from train.study.cases import Case
+from train.study.curves import late_gain
 from train.study.findings import comparison, findings
 from train.study.images import DenoisingStudy, ImageStudy
 from train.study.plan import Plan, Share
-from train.study.records import Record
+from train.study.records import Record, Trial
 from train.study.report import Report
 from train.study.runner import run_study
 from train.study.sets import Sets
@@ -33,29 +36,34 @@ EVERYTHING = Share(1, 1)
 
 
 class Pretend(Study):
-    """Validates best at the rate 0.2, diverges at 0.3, and would test best at 0.1."""
+    """Validates best at the rate 0.2, diverges at 0.3, and would test best at 0.1.
+
+    Its one weight is the test score: 1 / rate at the end, and 1 more where it validated best.
+    """
 
     rates = (0.1, 0.2, 0.3)
 
     def __init__(self, out, seeds=2, steps=5):
         self.plan, self.sets = Plan("denoise", out=str(out), seeds=seeds), Sets([], None, [])
         self.options, self.trained = {"steps": steps} if steps else {}, []
+        self.weight = keras.Variable(0.0)
 
     def cells(self):
         return [{"samples": size} for size in (1, 2, 3)]
 
-    def settings(self, cell, **run):
-        raise AssertionError
+    settings = validate = None
 
-    def _trained(self, cell, seed, rate, folder):
-        self.trained.append((cell["samples"], seed, rate))
+    def _trained(self, cell, seed, choice):
+        self.trained.append((cell["samples"], seed, rate := choice["learning_rate"]))
         if rate == 0.3:
             raise Diverged(1)
-        recipe = SimpleNamespace(learning_rate=rate)
-        return SimpleNamespace(recipe=recipe, validate=lambda: {"loss/validation": 1 / rate})
+        self.weight.assign(1 / rate)
+        experiment = SimpleNamespace(network=SimpleNamespace(weights=[self.weight]), precision="")
+        curve = [Point(1, 10 * rate, 0, 0), Point(2, -rate, 0, 0)]
+        return experiment, Trial(choice, curve), [1 / rate + 1]
 
     def examine(self, experiment, seed):
-        return {"psnr": 1 / experiment.recipe.learning_rate}, {}
+        return {"psnr": float(self.weight)}, {}
 
     def present(self, records):
         return Report("<script>", [record.row for record in records])
@@ -71,9 +79,8 @@ def test_the_first_seed_chooses_the_rate_on_validation_data(tmp_path):
         *((0, rate) for rate in study.rates),
         (1, 0.2),
     ]
-    assert [(row["learning_rate"], row["psnr"]) for row in rows_of(tmp_path)] == [
-        ("0.2", "5.0")
-    ] * 6
+    rows = [(row["learning_rate"], row["psnr"], row["best_psnr"]) for row in rows_of(tmp_path)]
+    assert rows == [("0.2", "5.0", "6.0")] * 6
     assert "<script>" not in (tmp_path / "report.html").read_text()
 
 
@@ -121,7 +128,9 @@ def test_a_case_has_the_risk_of_a_linear_shrinkage(rng, blurred):
     clean = rng.uniform(50, 200, (200, 200)).astype(np.float32)
     noisy = rng.normal(phi(clean), 10).astype(np.float32)
     batches = (tf.constant(image[None, ..., None]) for image in (clean, noisy))
-    scores = Case(*batches, operator, lambda y: 0.9 * y, 100, clean.size).scores(seed=0)
+    probe = tf.constant(rng.choice([-1.0, 1.0], (1, *clean.shape, 1)), tf.float32)
+    case = Case(*batches, operator, lambda y: 0.9 * y, 100, clean.size)
+    scores = {name: float(value[0]) for name, value in case.scores(probe).items()}
     assert scores["dof"] == pytest.approx(0.9 * (0.6 if blurred else 1), rel=0.01)
     assert scores["rss"] == pytest.approx(np.mean((phi(0.9 * noisy) - noisy) ** 2), rel=1e-4)
     assert scores["mse"] == pytest.approx(np.mean(phi(0.9 * noisy - clean) ** 2), rel=1e-4)
@@ -134,8 +143,8 @@ def runs(psnrs):
         Record(
             {"sharing": way, "samples": size, "sigma": 25.0},
             seed,
-            1e-3,
-            {"psnr": psnr, "input_psnr": 20.0},
+            {"learning_rate": 1e-3},
+            {"best_psnr": psnr, "input_psnr": 20.0},
         )
         for (size, way), seeds in psnrs.items()
         for seed, psnr in enumerate(seeds)
@@ -170,6 +179,12 @@ def test_findings_say_how_many_samples_are_enough_and_who_leads():
 )
 def test_findings_claim_no_more_than_the_runs_show(psnrs, words):
     assert words in findings(runs(psnrs), "patches")[0]
+
+
+def test_the_late_gain_leaves_out_what_the_falling_rate_gives():
+    scores = [0, 0, 1, 1, 2, 3, 3, 3, 9, 9]
+    curve = [Point(10 * step, score, 0, 0) for step, score in enumerate(scores, 1)]
+    assert late_gain(Trial({}, curve)) == 0.5
 
 
 def test_the_summed_spectrum_is_that_of_the_dft_with_zero_in_the_middle(rng):
@@ -227,6 +242,9 @@ def test_a_study_can_be_of_the_fast_network():
     [
         ("denoise --sizes 10 0", "sizes must be positive, not 0"),
         ("denoise --sigma 25 -1", "sigma must be a positive number"),
+        ("denoise --alphas 0.5 1", "between 0 and 1"),
+        ("speech --width 128", "does not apply to the speech study"),
+        ("speech --frame-length 100", "from 256"),
         ("denoise --share 3/2", "not of the form 2/4"),
         ("denoise --data nowhere", "no such file or folder"),
         ("denoise --data one.png", "nothing to test on"),
@@ -236,6 +254,7 @@ def test_a_study_can_be_of_the_fast_network():
     ],
 )
 def test_bad_options_are_refused_before_any_run(arguments, message, tmp_path, monkeypatch):
+    monkeypatch.setattr("train.study.mri.phantoms", lambda: list(np.ones((5, 16, 16))))
     monkeypatch.chdir(tmp_path)
     Image.new("L", (64, 64)).save("one.png")
     run = CliRunner().invoke(main, arguments.split())

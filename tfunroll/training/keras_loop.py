@@ -15,7 +15,7 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
-from typing import Any, NamedTuple
+from typing import Any
 
 import keras
 from keras import ops
@@ -34,19 +34,6 @@ RETREATS = 5
 log = logging.getLogger(__name__)
 
 
-class Compiled(keras.Model):
-    """A function of a network's weights. `predict_on_batch` compiles it, under any backend."""
-
-    def __init__(self, network: keras.Model, function: Callable[[Any], Any]) -> None:
-        super().__init__(autocast=False)
-        self.network = network
-        self._function = function
-        self.built = True
-
-    def call(self, inputs: Any) -> Any:
-        return self._function(inputs)
-
-
 class Objective(keras.Model):
     """An experiment as a model whose output is its loss, to be fitted to batches alone."""
 
@@ -63,6 +50,10 @@ class Objective(keras.Model):
             jax.config.update("jax_default_matmul_precision", precision)
         self.compile(experiment.optimizer(), steps_per_execution=steps_per_execution)
 
+    @property
+    def state(self) -> list[keras.Variable]:
+        return self.network.weights + self.optimizer.variables
+
     def call(self, example: Example, training: bool = False) -> Tensor:
         return self._losses_of(example, training)
 
@@ -76,56 +67,11 @@ def fit_with_keras(
     experiment: Experiment, budget: Budget, snapshot: Callable[[Progress], None], parallel: bool
 ) -> Progress:
     """Train until the budget is spent. With `parallel`, other processes simulate the batches."""
-    objective, pace = Objective(experiment), _Pace(experiment, budget, snapshot)
+    objective, pace = Objective(experiment), Pace(experiment, budget, snapshot)
     workers = int(os.environ.get("TFUNROLL_WORKERS", (os.cpu_count() or 1) - 1)) * parallel
     with closing(_batches(experiment, workers)) as batches:
         objective.fit(((x,) for x in batches), callbacks=[pace], shuffle=False, verbose=0)
     return pace.progress
-
-
-class Point(NamedTuple):
-    """Of a validation curve."""
-
-    step: int
-    score: float
-    training_loss: float
-    seconds: float
-
-
-class Refitter:
-    """Trains one network many times over, for a fixed number of steps, and compiles only once.
-
-    The experiments must have the same architecture and loss. Their data, first weights and
-    learning rates may differ.
-    """
-
-    VALIDATIONS = 40
-
-    def __init__(self, experiment: Experiment, steps: int) -> None:
-        self.network, self.steps = experiment.network, steps
-        self.stride = math.gcd(steps, RATE_STEPS)
-        # TensorFlow gains nothing from several steps at once, and takes longer to trace them.
-        at_once = 1 if keras.backend.backend() == "tensorflow" else self.stride
-        self.objective = Objective(experiment, at_once)
-        self.objective.optimizer.build(self.network.trainable_variables)
-
-    def fit(
-        self, experiment: Experiment, score: Callable[[], float]
-    ) -> tuple[list[Point], list[Tensor]]:
-        """The validation curve, and the weights with the highest `score`.
-
-        The experiment is left with this network, and the network with the last weights.
-        """
-        assign(self.network.weights, experiment.network.weights)
-        experiment.network = self.network
-        for variable in self.objective.optimizer.variables:
-            variable.assign(ops.zeros(variable.shape, variable.dtype))
-        every = self.stride * math.ceil(self.steps / self.stride / self.VALIDATIONS)
-        validation = _Validation(score, {*range(every, self.steps, every), self.steps})
-        callbacks = [_Pace(experiment, Budget(self.steps), None), validation]
-        batches = prefetched(experiment.batch, range(self.steps), 2 * self.stride)
-        self.objective.fit(((x,) for x in batches), callbacks=callbacks, shuffle=False, verbose=0)
-        return validation.curve, validation.best
 
 
 def assign(variables: list[keras.Variable], values: list[Tensor]) -> None:
@@ -150,47 +96,35 @@ def prefetched(
             yield pending.popleft().result()
 
 
-class _Validation(keras.callbacks.Callback):
-    def __init__(self, score: Callable[[], float], steps: set[int]) -> None:
-        super().__init__()
-        self.score, self.steps, self.origin = score, steps, time.monotonic()
-        self.curve: list[Point] = []
-        self.best: list[Tensor] = []
-
-    def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        if batch + 1 not in self.steps:
-            return
-        # Asking for the model is what brings JAX's state back into its variables.
-        network, score = self.model.network, self.score()
-        if not math.isfinite(score):
-            raise Diverged(batch + 1)
-        if all(score > point.score for point in self.curve):
-            self.best = copies(network.weights)
-        seconds = time.monotonic() - self.origin
-        self.curve.append(Point(batch + 1, score, float(logs["loss"]), seconds))
-
-
-class _Pace(keras.callbacks.Callback):
+class Pace(keras.callbacks.Callback):
     """Follows the recipe's schedule, and returns to the last snapshot if the loss is not finite.
 
     Without `snapshot`, that ends the run.
     """
 
     def __init__(
-        self, experiment: Experiment, budget: Budget, snapshot: Callable[[Progress], None] | None
+        self,
+        experiment: Experiment,
+        budget: Budget,
+        snapshot: Callable[[Progress], None] | None,
+        first_step: int = 0,
     ) -> None:
         super().__init__()
         self.recipe, self.budget, self.snapshot = experiment.recipe, budget, snapshot
-        self.origin, self.progress = time.monotonic(), Progress(0, 0.0)
-        self.saved, self.retreats = 0.0, 0
+        self.origin, self.progress = time.monotonic(), Progress(first_step, 0.0)
+        self.first_step, self.saved, self.retreats = first_step, 0.0, 0
         self.losses: list[float] = []
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.model.optimizer.learning_rate = self.recipe.rate(0, 0)
-        self.good = copies(self._state()) if self.snapshot else []
+        self.model.optimizer.learning_rate = self.recipe.rate(
+            self.progress.steps, self.budget.progress(*self.progress)
+        )
+        self.good = copies(self.model.state) if self.snapshot else []
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        step, seconds = self.progress = Progress(batch + 1, time.monotonic() - self.origin)
+        step, seconds = self.progress = Progress(
+            self.first_step + batch + 1, time.monotonic() - self.origin
+        )
         share = self.budget.progress(step, seconds)
         if share < 1 and step >= 2 * RATE_STEPS and step % RATE_STEPS:
             return
@@ -200,7 +134,7 @@ class _Pace(keras.callbacks.Callback):
         if not math.isfinite(self.losses[-1]):
             self._retreat(step)
         elif self.snapshot and seconds - self.saved > SNAPSHOT_SECONDS:
-            self.saved, self.good = seconds, copies(self._state())
+            self.saved, self.good = seconds, copies(self.model.state)
             self.snapshot(self.progress)
             log.warning("step %d, %.0f%%: loss %.4f", step, 100 * share, fmean(self.losses))
             self.losses.clear()
@@ -210,15 +144,12 @@ class _Pace(keras.callbacks.Callback):
     def _retreat(self, step: int) -> None:
         if not self.snapshot:
             raise Diverged(step)
-        assign(self._state(), self.good)
+        assign(self.model.state, self.good)
         self.retreats += 1
         self.losses.clear()
         if self.retreats > RETREATS:
             raise Diverged(step)
         log.warning("the loss is not finite at step %d; going on from the last snapshot", step)
-
-    def _state(self) -> list[keras.Variable]:
-        return self.model.network.weights + self.model.optimizer.variables
 
 
 def _batches(experiment: Experiment, workers: int) -> Any:

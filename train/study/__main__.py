@@ -86,6 +86,7 @@ def main(share: Share, **options: Any) -> None:
     click.echo("\n".join(report.findings))
     click.echo(f"Results      {plan.folder / report.TABLE_FILE}")
     click.echo(f"Report       {plan.folder / report.PAGE_FILE}")
+    click.echo(f"TensorBoard  tensorboard --logdir {plan.folder / 'logs'}")
 
 
 if __name__ == "__main__":

@@ -1,17 +1,22 @@
 """What all studies share: a grid of runs, each of which is tuned on validation data."""
 
 import math
+import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import cached_property, partial
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 import keras
+from tensorboard.summary import Writer
 
 from tfunroll.errors import InputError
 from tfunroll.training.experiment import Experiment
-from tfunroll.training.keras_loop import Compiled, Refitter, assign, copies
+from tfunroll.training.keras_loop import assign, copies
 from tfunroll.training.recipe import Diverged
+from tfunroll.training.refitting import Compiled, Point, Refitter
 from tfunroll.training.settings import Settings
 from train.study.plan import Plan
 from train.study.records import Cell, Choice, Record, Trial, name_of
@@ -104,6 +109,9 @@ class Study(ABC, Generic[TaskExperiment]):
             self._programs[key] = Compiled(experiment.network, partial(function, experiment))
         return self._programs[key].predict_on_batch
 
+    def scratch(self, cell: Cell, seed: int) -> Path:
+        return self.plan.folder / "unfinished" / name_of(cell, seed)
+
     @cached_property
     def _programs(self) -> dict[Any, Any]:
         return {}
@@ -113,5 +121,17 @@ class Study(ABC, Generic[TaskExperiment]):
         key = experiment.network.architecture
         if key not in self._programs:
             self._programs[key] = Refitter(experiment, self.settings(cell).budget().steps or 1)
-        curve, best = self._programs[key].fit(experiment, partial(self.validate, experiment))
+        name = ",".join(f"{option}={value:g}" for option, value in choice.items())
+        # A checkpoint of other data or steps must not be taken up.
+        mark = zlib.crc32(str(self.protocol).encode())
+        checkpoint = self.scratch(cell, seed) / f"{name},{mark:08x}.npz"
+        board = Writer(str(self.plan.folder / "logs" / name_of(cell, seed) / name))
+
+        def watch(point: Point) -> None:
+            board.add_scalar("validation, dB", point.score, point.step)
+            board.add_scalar("loss/training", point.training_loss, point.step)
+
+        with closing(board):
+            score = partial(self.validate, experiment)
+            curve, best = self._programs[key].fit(experiment, score, checkpoint, watch)
         return experiment, Trial(choice, curve), best

@@ -13,38 +13,37 @@ NEAR = 0.2
 """A PSNR within this many decibels of the best is as good."""
 
 
-def leads(records: list[Record]) -> list[float]:
+def leads(records: list[Record], score: str = "best_psnr") -> list[float]:
     """For each seed that ran both ways, how many decibels shared weights are ahead."""
     pairs = (grouped(runs, "sharing") for runs in grouped(records, "seed").values())
     return [
-        pair["shared"][0].scores["psnr"] - pair["changing"][0].scores["psnr"]
+        pair["shared"][0].scores[score] - pair["changing"][0].scores[score]
         for pair in pairs
         if len(pair) == len(SHARINGS)
     ]
 
 
-def comparison(records: list[Record], samples: str) -> Rows:
+def comparison(records: list[Record], samples: str, score: str = "best_psnr") -> Rows:
     def shown(values: list[float], form: str = ".2f") -> str:
         return with_spread(values, form) if values else ""
 
     return [
         {"σ": f"{sigma:g}", samples: size, "input": f"{fmean(scores_of(runs, 'input_psnr')):.2f}"}
-        | {way: shown(scores_of(grouped(runs, "sharing").get(way, []), "psnr")) for way in SHARINGS}
-        | {"lead of shared": shown(leads(runs), "+.2f")}
+        | {way: shown(scores_of(grouped(runs, "sharing").get(way, []), score)) for way in SHARINGS}
+        | {"lead of shared": shown(leads(runs, score), "+.2f")}
         for (sigma, size), runs in grouped(records, "sigma", "samples").items()
     ]
 
 
-def risk_table(records: list[Record], samples: str) -> Rows:
+def risk_table(records: list[Record], samples: str, prefix: str) -> Rows:
+    """`prefix` is that of the scores: "best_", or none for the last weights."""
     forms = {"mse": ".2f", "sure": ".2f", "rss": ".2f", "dof": ".4f"}
     return [
-        {
-            "σ": f"{sigma:g}",
-            samples: size,
-            "weights": way,
-            "rate": f"{runs[0].choice['learning_rate']:g}",
+        {"σ": f"{sigma:g}", samples: size, "weights": way}
+        | {
+            name.upper(): with_spread(scores_of(runs, prefix + name), form)
+            for name, form in forms.items()
         }
-        | {name.upper(): with_spread(scores_of(runs, name), form) for name, form in forms.items()}
         for (sigma, size, way), runs in grouped(records, "sigma", "samples", "sharing").items()
     ]
 
@@ -58,7 +57,7 @@ def findings(records: list[Record], samples: str) -> list[str]:
 
 def _enough(records: list[Record], samples: str) -> str:
     best = {
-        size: max(fmean(scores_of(way, "psnr")) for way in grouped(runs, "sharing").values())
+        size: max(fmean(scores_of(way, "best_psnr")) for way in grouped(runs, "sharing").values())
         for size, runs in grouped(records, "samples").items()
     }
     top = max(best.values())

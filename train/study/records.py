@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from tfunroll.errors import InputError
 from tfunroll.io import atomic_path
-from tfunroll.training.keras_loop import Point
+from tfunroll.training.refitting import Point
 
 Cell = dict[str, Any]
 """One combination of the settings that a study varies, apart from the seed and the choices."""

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -33,6 +34,7 @@ def run_study(study: Study, share: Share) -> Report:
         choices = [Record.read(path_of(cell, 0)).choice] if seed else study.choices
         record = study.measure(cell, seed, choices)
         replace(record, protocol=study.protocol).write(path_of(cell, seed))
+        shutil.rmtree(study.scratch(cell, seed), ignore_errors=True)
         # Each run leaves a network behind, in a cycle.
         gc.collect()
 

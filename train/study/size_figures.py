@@ -30,9 +30,10 @@ def psnr_by_size(records: list[Record], samples: str) -> Figure:
     for axes, runs in by_sigma:
         for way, own in grouped(runs, "sharing").items():
             sizes, colour = grouped(own, "samples"), COLOURS[way]
-            means = [fmean(scores_of(seeds, "psnr")) for seeds in sizes.values()]
-            axes.semilogx(list(sizes), means, color=colour, label=f"{way} weights")
-            axes.scatter([x.cell["samples"] for x in own], scores_of(own, "psnr"), 14, colour)
+            for score, style, label in ("best_psnr", "-", "best"), ("psnr", ":", "last"):
+                means = [fmean(scores_of(seeds, score)) for seeds in sizes.values()]
+                axes.semilogx(list(sizes), means, style, color=colour, label=f"{way}, {label}")
+                axes.scatter([x.cell["samples"] for x in own], scores_of(own, score), 9, colour)
         ticks = _some_sizes(runs)
         axes.set_xticks(ticks, map(str, ticks))
         axes.xaxis.set_minor_locator(NullLocator())
@@ -91,19 +92,18 @@ def summed_spectrum(filters: Array, side: int = 33) -> Array:
 def spectra(records: list[Record], samples: str) -> Figure:
     sigma = max(grouped(records, "sigma"))
     runs = grouped(records, "sigma", "seed")[sigma, 0]
-    starts = grouped(runs, "sharing")
-    untrained = [
-        x
-        for way in COLOURS
-        for run in starts.get(way, [])[:1]
-        for x in run.details["first_filters"]
-    ]
+    # The first weights depend on the seed alone. A share of a study may lack one of the two kinds.
+    starts = {run.cell["sharing"]: run.details["first_filters"] for run in runs}
+    shared, changing = (starts.get(way, []) for way in COLOURS)
+    untrained = shared + changing
+    titles = ["shared"] * len(shared) + [f"changing\nt = {t + 1}" for t in range(len(changing))]
     sizes, columns = _some_sizes(runs), len(untrained)
     figure, grid = panels(1 + len(sizes), columns, 0.75 * WIDTH / columns, sharex=True, sharey=True)
     figure.set_figheight(figure.get_figheight() + 1)
     placed = list(zip(grid[0], untrained, strict=True))
     for run in (run for run in runs if run.cell["samples"] in sizes):
-        row = grid[1 + sizes.index(run.cell["samples"]), int(run.cell["sharing"] == "changing") :]
+        first = len(shared) if run.cell["sharing"] == "changing" else 0
+        row = grid[1 + sizes.index(run.cell["samples"]), first:]
         placed += zip(row, run.details["filters"], strict=False)
     for axes, filters in placed:
         spectrum = summed_spectrum(np.array(filters))
@@ -111,8 +111,8 @@ def spectra(records: list[Record], samples: str) -> Figure:
         image = axes.imshow(spectrum, vmin=0, vmax=1, extent=(-0.5, 0.5, -0.5, 0.5), origin="lower")
         label = f"{spectrum.flat[spectrum.size // 2]:.2f}"
         axes.text(-0.44, -0.42, label, size=9, bbox={"color": "white", "pad": 1})
-    for column, axes in enumerate(grid[0]):
-        axes.set_title(f"changing\nt = {column}" if column else "shared", size=10)
+    for axes, title in zip(grid[0], titles, strict=True):
+        axes.set_title(title, size=10)
         axes.set(xticks=(-0.4, 0, 0.4), yticks=(-0.4, 0, 0.4))
     for axes, label in zip(
         grid[:, 0], ["untrained", *(f"{samples}: {x}" for x in sizes)], strict=True

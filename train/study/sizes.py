@@ -15,7 +15,7 @@ from tfunroll.layers import ResidualProx
 from tfunroll.training.experiment import Experiment
 from tfunroll.training.unrolled_settings import UnrolledSettings
 from tfunroll.types import Array, Example, Tensor
-from train.study import size_figures
+from train.study import curves, size_figures
 from train.study.base import Study, TaskExperiment
 from train.study.cases import Case
 from train.study.findings import SHARINGS, comparison, findings, risk_table
@@ -27,6 +27,7 @@ from train.study.size_figures import Filters
 
 TEST_IMAGES = 1000
 TEST_BATCH = 4
+WEIGHTS = {"best": "best_", "last": ""}
 FAST_NETWORK = {"preset": "fast", "width": None}
 
 
@@ -125,18 +126,25 @@ class SizeStudy(Study[TaskExperiment]):
         report.figure(
             "psnr",
             "PSNR against the size of the training set",
-            "Lines are means over the seeds, and dots are single runs.",
+            "Lines are means over the seeds, and dots are single runs. The best weights are those "
+            "that validated best.",
             size_figures.psnr_by_size(records, self.SAMPLES),
         )
         spread = "Means and standard deviations over the seeds."
-        report.table("Test PSNR, in dB", comparison(records, self.SAMPLES), spread)
+        for weights, prefix in WEIGHTS.items():
+            rows = comparison(records, self.SAMPLES, f"{prefix}psnr")
+            report.table(f"Test PSNR of the {weights} weights, in dB", rows, spread)
+        curves.present(records, report, ("sigma", "samples"), "PSNR")
         report.figure(
             "rss_dof",
             "Residual and degrees of freedom",
-            "Of the m measured samples, for each test image and seed. Whiskers span 5 to 95%.",
+            "Of the m measured samples, for each test image and seed, with the last weights. "
+            "Whiskers span 5 to 95%.",
             size_figures.risk_boxes(records, self.SAMPLES),
         )
-        report.table("Risk per measured sample", risk_table(records, self.SAMPLES), spread)
+        for weights, prefix in WEIGHTS.items():
+            rows = risk_table(records, self.SAMPLES, prefix)
+            report.table(f"Risk of the {weights} weights, per measured sample", rows, spread)
         report.figure(
             "sure",
             "SURE against the true error",

@@ -21,6 +21,7 @@ from tfunroll.training.speech.corpus import SpeechCorpus, synthetic_speakers
 from tfunroll.training.speech.experiment import SpeechExperiment
 from tfunroll.training.speech.settings import PAPER, PAPER_UTTERANCE, SpeechSettings
 from tfunroll.types import Array
+from train.study import curves
 from train.study.base import Study
 from train.study.plan import Plan
 from train.study.records import Cell, Choice, Record, grouped, scores_of
@@ -144,10 +145,12 @@ class SpeechStudy(Study[SpeechExperiment]):
         report = Report(title, [record.row for record in records], _findings(records))
         caption = (
             f"Frames have {self.length} samples. Errors are per sample, in units of 10⁻⁵, with "
-            "their standard deviation over the seeds. The scale is that of ΦᵀΦ at the start."
+            "their standard deviation over the seeds. The scale is that of ΦᵀΦ at the start. "
+            "Held-out frames are of the training speakers, and test frames of others."
         )
         report.table("Test MSE and generalisation error", _table(records), caption)
         if records:
+            curves.present(records, report, ("ratio",), "SNR")
             heading = f"A test utterance from {records[0].cell['ratio']:.0%} of its samples"
             caption = "Each decoder starts as in the paper."
             report.figure("spectrograms", heading, caption, self._spectrograms(records))
@@ -177,8 +180,11 @@ def _table(records: list[Record]) -> Rows:
             "scale": scale or "",
             "test MSE": errors(runs, "test_mse"),
             "generalisation error": errors(runs, "generalisation_error"),
+            "on held-out frames": errors(runs, "held_out_error"),
             "train SNR, dB": with_spread(scores_of(runs, "train_snr")),
+            "held-out SNR, dB": with_spread(scores_of(runs, "held_out_snr")),
             "test SNR, dB": with_spread(scores_of(runs, "test_snr")),
+            "with the best weights": with_spread(scores_of(runs, "best_test_snr")),
             "LMMSE, dB": f"{runs[0].scores['test_lmmse_snr']:.2f}",
         }
         for (ratio, _, _, scale), runs in grouped(records, *SETTING).items()
@@ -193,10 +199,11 @@ def _findings(records: list[Record]) -> list[str]:
             before, after = groups[low], groups[high]
             test, gap = (
                 fmean(scores_of(after, name)) / fmean(scores_of(before, name)) - 1
-                for name in ("test_mse", "generalisation_error")
+                for name in ("test_mse", "held_out_error")
             )
             lines.append(
                 f"At {ratio:.0%} and a starting scale of {scale}, raising N/n from {low} to {high} "
-                f"changes the test MSE by {test:+.1%} and the generalisation error by {gap:+.1%}."
+                f"changes the test MSE by {test:+.1%} and the generalisation error on "
+                f"held-out frames by {gap:+.1%}."
             )
     return lines
