@@ -66,7 +66,7 @@ def main(data: Path, repeats: int) -> None:
                 )
                 for iterations in (100, 30)
             },
-            **{f"{name}, {x} layers": partial(decoder.recover, layers=x) for x in (3, 2, 4)},
+            **{f"{name}, {x} layers": partial(decoder.recover, layers=x) for x in (2, 3, 4)},
             name: decoder.recover,
             f"{name} in float32": portable.recover,
             f"{name} with context": partial(in_context, decoder.recover),
