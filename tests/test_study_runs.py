@@ -11,6 +11,7 @@ from click.testing import CliRunner
 from PIL import Image
 
 from tfunroll.io.frames import read_frames
+from tfunroll.layers.precision import forced_precision
 from tfunroll.models.speech_presets import DECODERS
 from tfunroll.simulate.phantoms import phantom
 from tfunroll.simulate.voice import synthetic_voice
@@ -92,6 +93,15 @@ def test_a_run_resumes_exactly_and_owes_nothing_to_the_one_before(tmp_path, monk
     np.testing.assert_equal(run("stopped", []), whole)
     np.testing.assert_equal(best, halfway)
     assert curve == [(2, 2), (4, 1)] and not all(map(np.array_equal, best, last))
+
+
+def test_the_papers_block_in_bfloat16_is_near_float32(small_network, camera):
+    def result(precision):
+        with forced_precision(precision):
+            network = small_network(prox="residual", width=16, iterations=1, colour=False)
+        return network.unroll(camera[None, :16, :16, None], np.array([25.0]))[-1].numpy()
+
+    assert 0 < np.abs(result("bfloat16") - result("float32")).max() < 2
 
 
 def test_the_denoising_study(pictures, tmp_path, monkeypatch):

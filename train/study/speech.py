@@ -59,7 +59,8 @@ class SpeechStudy(Study[SpeechExperiment]):
             self._options(cell).architecture()  # Refuses a wrong one before any time is spent.
 
         cut = PAPER_UTTERANCE if plan.preset == "paper" else None
-        corpus = SpeechCorpus.read(*vars(self.sets).values(), RATE, self.length, cut)
+        sets = self.sets.training, self.sets.validation, self.sets.test
+        corpus = SpeechCorpus.read(*sets, RATE, self.length, cut)
         seconds = np.arange(len(corpus.training)) * self.length // RATE
         held = seconds % HELD_OUT == min(HELD_OUT - 1, seconds[-1] or 1)
         if not held.any():
@@ -115,7 +116,7 @@ class SpeechStudy(Study[SpeechExperiment]):
             "held_out": (self.held_out, None, 1),
             "test": (self.corpus.test, None, 1),
         }
-        scores = {}
+        scores: dict[str, float] = {}
         for name, frames in sets.items():
             own = experiment.scores(*frames, decode)
             scores |= {f"{name}_mse": own["mse"], f"{name}_snr": own["snr"]}
@@ -128,7 +129,8 @@ class SpeechStudy(Study[SpeechExperiment]):
 
     def _options(self, cell: Cell) -> SpeechSettings:
         matrix = gaussian_matrix(round(cell["ratio"] * self.length), self.length)
-        return SpeechSettings(**self.options | cell | {"ratio": None, "matrix": matrix})
+        options: Cell = self.options | cell | {"ratio": None, "matrix": matrix}
+        return SpeechSettings(**options)
 
     def _decoder(self, experiment: SpeechExperiment) -> Decode:
         program = self.compiled(SpeechExperiment.decode, experiment)
