@@ -101,7 +101,7 @@ def test_the_papers_block_in_bfloat16_is_near_float32(small_network, camera):
             network = small_network(prox="residual", width=16, iterations=1, colour=False)
         return network.unroll(camera[None, :16, :16, None], np.array([25.0]))[-1].numpy()
 
-    assert 0 < np.abs(result("bfloat16") - result("float32")).max() < 2
+    assert 0 < np.abs(result("bfloat16") - result("float32")).max() < 0.2
 
 
 def test_the_denoising_study(pictures, tmp_path, monkeypatch):

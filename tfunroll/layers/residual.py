@@ -25,6 +25,7 @@ class ResidualProx(keras.layers.Layer):
         self.width = width
         self.blocks = blocks
         self.iterations = iterations
+        # Only the branches take it: the path that carries the image needs all its bits.
         self.policy = hidden_policy()
 
     @property
@@ -33,7 +34,7 @@ class ResidualProx(keras.layers.Layer):
         return 1 + 2 * self.blocks
 
     def build(self, image_shape: Shape) -> None:
-        self.lift = keras.layers.Conv2D(self.width, 3, padding="same", dtype=self.policy)
+        self.lift = keras.layers.Conv2D(self.width, 3, padding="same")
         self.stages = [
             _Stage(self.width, self.iterations, self.policy) for _ in range(2 * self.blocks)
         ]
@@ -67,10 +68,7 @@ class ResidualProx(keras.layers.Layer):
         for first, second in zip(self.stages[::2], self.stages[1::2], strict=True):
             branch = first(features, iteration=iteration, training=training)
             features = features + second(branch, iteration=iteration, training=training)
-        # A GPU is slow at float32 convolutions to so few channels.
-        flat = ops.cast(ops.reshape(features, (-1, self.width)), self.compute_dtype)
-        projected = ops.matmul(flat, self.project.kernel[0, 0]) + self.project.bias
-        return ops.reshape(projected, ops.shape(image)), features
+        return self.project(features), features
 
     def get_config(self) -> dict[str, Any]:
         settings = {"width": self.width, "blocks": self.blocks, "iterations": self.iterations}
@@ -81,7 +79,7 @@ class _Stage(keras.layers.Layer):
     """Convolution, normalisation and ReLU: shared weights, with statistics for each iteration."""
 
     def __init__(self, width: int, iterations: int, policy: str) -> None:
-        super().__init__(autocast=False)
+        super().__init__()
         self.convolution = keras.layers.Conv2D(
             width, 3, padding="same", use_bias=False, dtype=policy
         )
@@ -103,5 +101,4 @@ class _Stage(keras.layers.Layer):
     def call(self, features: Tensor, iteration: int, training: bool = False) -> Tensor:
         convolved = ops.cast(self.convolution(features), self.compute_dtype)
         normalised = self.statistics[iteration](convolved, training=training)
-        result = ops.relu(normalised * self.gain + self.bias)
-        return ops.cast(result, self.convolution.compute_dtype)
+        return ops.relu(normalised * self.gain + self.bias)
