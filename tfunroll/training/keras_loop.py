@@ -1,4 +1,4 @@
-"""Training through Keras's own `fit`, for backends other than TensorFlow."""
+"""Training through Keras's own `fit`: for studies, and for backends other than TensorFlow."""
 
 import collections
 import itertools
@@ -10,8 +10,8 @@ import pickle
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
 from statistics import fmean
@@ -37,11 +37,22 @@ log = logging.getLogger(__name__)
 class Objective(keras.Model):
     """An experiment as a model whose output is its loss, to be fitted to batches alone."""
 
-    def __init__(self, experiment: Experiment) -> None:
+    def __init__(self, experiment: Experiment, steps_per_execution: int = 1) -> None:
         super().__init__(autocast=False)
         self.network = experiment.network
         self._losses_of = experiment.loss
         self.built = True
+        if keras.backend.backend() == "jax":
+            import jax
+
+            # A GPU would otherwise round the data step's products to ten bits.
+            precision = os.environ.get("JAX_DEFAULT_MATMUL_PRECISION", "highest")
+            jax.config.update("jax_default_matmul_precision", precision)
+        self.compile(experiment.optimizer(), steps_per_execution=steps_per_execution)
+
+    @property
+    def state(self) -> list[keras.Variable]:
+        return self.network.weights + self.optimizer.variables
 
     def call(self, example: Example, training: bool = False) -> Tensor:
         return self._losses_of(example, training)
@@ -56,37 +67,64 @@ def fit_with_keras(
     experiment: Experiment, budget: Budget, snapshot: Callable[[Progress], None], parallel: bool
 ) -> Progress:
     """Train until the budget is spent. With `parallel`, other processes simulate the batches."""
-    if keras.backend.backend() == "jax":
-        import jax
-
-        # A GPU would otherwise round the data step's products to ten bits.
-        jax.config.update("jax_default_matmul_precision", "highest")
-    objective, pace = Objective(experiment), _Pace(experiment, budget, snapshot)
-    objective.compile(experiment.optimizer())
+    objective, pace = Objective(experiment), Pace(experiment, budget, snapshot)
     workers = int(os.environ.get("TFUNROLL_WORKERS", (os.cpu_count() or 1) - 1)) * parallel
     with closing(_batches(experiment, workers)) as batches:
         objective.fit(((x,) for x in batches), callbacks=[pace], shuffle=False, verbose=0)
     return pace.progress
 
 
-class _Pace(keras.callbacks.Callback):
-    """Follows the recipe's schedule, and returns to the last snapshot if the loss is not finite."""
+def assign(variables: list[keras.Variable], values: list[Tensor]) -> None:
+    for variable, value in zip(variables, copies(values), strict=True):
+        variable.assign(value)
+
+
+def copies(values: list[Tensor]) -> list[Tensor]:
+    """They stay on the device, and outlive the buffers that a JAX step gives up."""
+    return [ops.copy(ops.convert_to_tensor(value)) for value in values]
+
+
+def prefetched(
+    batch: Callable[[int], Example], steps: Iterable[int], ahead: int
+) -> Iterator[Example]:
+    """The batches of `steps`, which a thread simulates while the ones before them train."""
+    with ThreadPoolExecutor(1) as pool:
+        futures = (pool.submit(batch, step) for step in steps)
+        pending = collections.deque(itertools.islice(futures, ahead))
+        while pending:
+            pending.extend(itertools.islice(futures, 1))
+            yield pending.popleft().result()
+
+
+class Pace(keras.callbacks.Callback):
+    """Follows the recipe's schedule, and returns to the last snapshot if the loss is not finite.
+
+    Without `snapshot`, that ends the run.
+    """
 
     def __init__(
-        self, experiment: Experiment, budget: Budget, snapshot: Callable[[Progress], None]
+        self,
+        experiment: Experiment,
+        budget: Budget,
+        snapshot: Callable[[Progress], None] | None,
+        first_step: int = 0,
     ) -> None:
         super().__init__()
         self.recipe, self.budget, self.snapshot = experiment.recipe, budget, snapshot
-        self.origin, self.progress = time.monotonic(), Progress(0, 0.0)
-        self.saved, self.retreats = 0.0, 0
+        self.origin, self.progress = time.monotonic(), Progress(first_step, 0.0)
+        self.first_step, self.saved, self.retreats = first_step, 0.0, 0
         self.losses: list[float] = []
 
     def on_train_begin(self, logs: Any = None) -> None:
-        self.model.optimizer.learning_rate = self.recipe.rate(0, 0)
-        self.good = [variable.numpy() for variable in self._state()]
+        self.model.optimizer.learning_rate = self.recipe.rate(
+            self.progress.steps, self.budget.progress(*self.progress)
+        )
+        self.good = copies(self.model.state) if self.snapshot else []
 
     def on_train_batch_end(self, batch: int, logs: Any = None) -> None:
-        step, seconds = self.progress = Progress(batch + 1, time.monotonic() - self.origin)
+        step, seconds = self.progress = Progress(
+            self.first_step + batch + 1, time.monotonic() - self.origin
+        )
         share = self.budget.progress(step, seconds)
         if share < 1 and step >= 2 * RATE_STEPS and step % RATE_STEPS:
             return
@@ -95,8 +133,8 @@ class _Pace(keras.callbacks.Callback):
         model.reset_metrics()
         if not math.isfinite(self.losses[-1]):
             self._retreat(step)
-        elif seconds - self.saved > SNAPSHOT_SECONDS:
-            self.saved, self.good = seconds, [variable.numpy() for variable in self._state()]
+        elif self.snapshot and seconds - self.saved > SNAPSHOT_SECONDS:
+            self.saved, self.good = seconds, copies(self.model.state)
             self.snapshot(self.progress)
             log.warning("step %d, %.0f%%: loss %.4f", step, 100 * share, fmean(self.losses))
             self.losses.clear()
@@ -104,16 +142,14 @@ class _Pace(keras.callbacks.Callback):
         model.stop_training = share >= 1
 
     def _retreat(self, step: int) -> None:
-        for variable, value in zip(self._state(), self.good, strict=True):
-            variable.assign(value)
+        if not self.snapshot:
+            raise Diverged(step)
+        assign(self.model.state, self.good)
         self.retreats += 1
         self.losses.clear()
         if self.retreats > RETREATS:
             raise Diverged(step)
         log.warning("the loss is not finite at step %d; going on from the last snapshot", step)
-
-    def _state(self) -> list[keras.Variable]:
-        return self.model.network.weights + self.model.optimizer.variables
 
 
 def _batches(experiment: Experiment, workers: int) -> Any:

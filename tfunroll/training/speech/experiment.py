@@ -1,15 +1,17 @@
 """Training on frames of speech."""
 
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from keras import ops
 
-from tfunroll.evaluation.speech import score
+from tfunroll.evaluation.speech import Decode, score
 from tfunroll.io.frames import Frames
 from tfunroll.io.matrices import matrix_id
+from tfunroll.layers.admm import AdmmDad
 from tfunroll.layers.gabor_admm import GaborAdmm
 from tfunroll.layers.ista import Ista
 from tfunroll.layers.precision import hidden_policy
@@ -24,6 +26,8 @@ from tfunroll.types import Array, Example, Tensor
 
 VALIDATION_FRAMES = 1024
 REPORT_FRAMES = 20_000
+EARLY_STOP = 3
+"""The layer on whose result `early_share` of the loss falls."""
 
 
 @dataclass(eq=False)
@@ -41,33 +45,55 @@ class SpeechExperiment(Experiment):
     def __post_init__(self) -> None:
         self.matrix, self.sigma = self.network.matrix.numpy(), self.recipe.sigma or 0.0
         self.batches = Batches(self.corpus.training, self.matrix, self.recipe, self.seed)
-        self.clips = Clips(self.network, self.corpus, self.sigma)
         self.power = float(self.corpus.autocovariance[0])
-        self.structured = isinstance(self.network.solver, GaborAdmm)
-        self.precision = hidden_policy() if self.structured else "float32"
-        # Training does not change the Gabor decoder's factors.
-        self.factors = self.network.factorise() if self.structured else None
+        structured = isinstance(self.network.solver, GaborAdmm)
+        self.precision = hidden_policy() if structured else "float32"
+        # Training changes neither the Gabor decoder's factors nor ISTA-net's step.
+        self.factors = {} if isinstance(self.network.solver, AdmmDad) else self.network.factorise()
+
+    @cached_property
+    def clips(self) -> Clips:
+        return Clips(self.network, self.corpus, self.sigma)
 
     def batch(self, step: int) -> Example:
         return self.batches.batch(step)
 
+    def decode(self, measurements: Tensor) -> Tensor:
+        """Independent frames, with the weights as they are now."""
+        solver, factors = self.network.solver, self.factors or self.network.factorise()
+        if isinstance(solver, Ista):
+            factors = solver.factorise(self.network.matrix, factors["step"])
+        return self.network.decode(measurements, ops.zeros_like(measurements[:, 0]), factors)
+
     def loss(self, example: Example, training: bool) -> Tensor:
-        frames, solver = example["frames"], self.network.solver
-        factors = self.factors or self.network.factorise()
-        decoded = self.network.decode(
-            example["measurements"], ops.zeros_like(frames[:, 0]), factors
+        frames, measurements, solver = (
+            example["frames"],
+            example["measurements"],
+            self.network.solver,
         )
-        error = ops.mean(ops.square(decoded - frames), axis=-1) / self.power
-        if self.structured:
-            return relative_loss(error, ops.mean(ops.square(frames), axis=-1) / self.power)
-        return error + (self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0)
+
+        def power(signals: Tensor) -> Tensor:
+            return ops.mean(ops.square(signals), axis=-1) / self.power
+
+        if not isinstance(solver, GaborAdmm):
+            penalty = self.orthogonality * solver.penalty() if isinstance(solver, Ista) else 0
+            return power(self.decode(measurements) - frames) + penalty
+        share = self.recipe.early_share
+        stops = [EARLY_STOP, solver.layers] if share else [solver.layers]
+        results = solver.unroll(measurements, self.factors, ops.zeros_like(frames[:, 0]), stops)
+        losses = [relative_loss(power(result - frames), power(frames)) for result in results]
+        return share * losses[0] + (1 - share) * losses[-1] if share else losses[-1]
 
     def validate(self) -> dict[str, float]:
         self.clips.show()
         frames = self.corpus.validation
-        scores = self.scores(frames, frames.spread(VALIDATION_FRAMES), seed=1)
-        relative_error = 10 ** (-scores["snr"] / 10)
-        return {"loss/validation": relative_error, "snr": scores["snr"], "mse": scores["mse"]}
+        measure = partial(self.scores, frames, frames.spread(VALIDATION_FRAMES), 1)
+        scores = measure()
+        decibels, tags = scores["snr"], {"snr": scores["snr"], "mse": scores["mse"]}
+        if share := self.recipe.early_share:
+            tags["early_snr"] = measure(partial(self.network.recover, layers=EARLY_STOP))["snr"]
+            decibels += share * (tags["early_snr"] - decibels)
+        return tags | {"loss/validation": 10 ** (-decibels / 10)}
 
     def report(self, folder: Path) -> dict[str, Any]:
         """The validation scores, and those of the training and test sets with the same weights."""
@@ -105,9 +131,16 @@ class SpeechExperiment(Experiment):
             "matrix": matrix_id(self.matrix),
         }
 
-    def scores(self, frames: Frames, indices: Array | None = None, seed: int = 0) -> dict[str, Any]:
+    def scores(
+        self,
+        frames: Frames,
+        indices: Array | None = None,
+        seed: int = 0,
+        decode: Decode | None = None,
+    ) -> dict[str, Any]:
+        decode = decode or self.network.recover
         indices = frames.spread(REPORT_FRAMES) if indices is None else indices
-        return score(self.network.recover, frames.samples, self.matrix, self.sigma, seed, indices)
+        return score(decode, frames.samples, self.matrix, self.sigma, seed, indices)
 
 
 def relative_loss(error: Tensor, power: Tensor) -> Tensor:

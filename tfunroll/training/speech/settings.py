@@ -4,7 +4,7 @@ import os
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Literal
+from typing import Literal, Self
 
 import keras
 import numpy as np
@@ -19,7 +19,7 @@ from tfunroll.simulate.matrices import gaussian_matrix
 from tfunroll.training.recipe import Budget, Recipe
 from tfunroll.training.settings import Scope, Settings
 from tfunroll.training.speech.corpus import SpeechCorpus
-from tfunroll.training.speech.experiment import SpeechExperiment
+from tfunroll.training.speech.experiment import EARLY_STOP, SpeechExperiment
 from tfunroll.training.speech.starts import STARTS, analysis_operator, tuned_threshold
 from tfunroll.types import Array
 
@@ -35,6 +35,7 @@ ORTHOGONALITY = 1e-3
 LIMITS = {"layers": 100, "width": 512, "redundancy": 200}
 DECODERS_OF = {
     "width": ("gabor",),
+    "early_share": ("gabor",),
     "redundancy": ("dad",),
     "start": ("dad",),
     "scale": ("dad",),
@@ -61,6 +62,7 @@ class SpeechSettings(Settings):
     decoder: Literal["gabor", "dad", "ista"] | None = None
     layers: int | None = None
     width: int | None = None
+    early_share: float | None = None
     redundancy: int | None = None
     start: Literal["random", "whitening", "gabor"] | None = None
     scale: float | None = None
@@ -80,6 +82,8 @@ class SpeechSettings(Settings):
         for name, decoders in DECODERS_OF.items():
             if getattr(self, name) and self.kind not in decoders:
                 raise InputError(f"{name} applies to --decoder {' or '.join(decoders)} only")
+        if (self.early_share or 0) >= 1:
+            raise InputError(f"early_share must be below 1, not {self.early_share:g}")
         if self.init and (self.start or self.scale):
             raise InputError("give init or a start and its scale, not both")
 
@@ -113,12 +117,20 @@ class SpeechSettings(Settings):
             self.data, self.val, self.test, design.rate, design.frame_length, cut
         )
 
+    def on(self, corpus: SpeechCorpus) -> Self:
+        """The same settings, for frames that have been read already."""
+        settings = replace(self)
+        vars(settings)["corpus"] = corpus
+        return settings
+
     def architecture(self) -> SpeechArchitecture:
         base = self.parent.architecture if self.parent else DECODERS[self.kind]
         rows, length = self.sensing.shape
         design = replace(self.override(base), measurements=rows, frame_length=length)
         if self.parent and replace(base, measurements=rows, threshold=design.threshold) != design:
             raise InputError(f"{self.init} is another network than these settings ask for: {base}")
+        if self.early_share and design.layers <= EARLY_STOP:
+            raise InputError(f"early_share needs more than {EARLY_STOP} layers")
         if self.preset == "paper" and self.kind == "dad":
             return replace(design, threshold=design.threshold or PAPER_THRESHOLD)
         return design
