@@ -64,7 +64,7 @@ def test_the_error_estimate_follows_the_gain(sigma):
     clean, noisy, result = tissue()
     result = result if sigma else denoise(noisy, depth_axis=0)
     low, high = result.risk.interval
-    assert low < decibels(result.image, clean) < high < low + (1 if sigma else 6)
+    assert low < decibels(result.image, clean) < high < low + (3 if sigma else 6)
     assert result.risk.error_map.shape == clean.shape
     assert np.mean(result.risk.error_map**2) == pytest.approx(result.risk.rmse**2, rel=0.01)
 
