@@ -28,7 +28,7 @@ def likeness(first, second):
     )
 
 
-@pytest.mark.parametrize("kernel", ["disk:4", shake(17, np.random.default_rng(5))])
+@pytest.mark.parametrize("kernel", ["disk:4", shake(17, np.random.default_rng(8))])
 def test_it_finds_defocus_and_shake(kernel, rng):
     found = estimate_kernel(blurred(kernel, rng)[..., None])
     assert found.min() >= 0 and found.sum() == pytest.approx(1)

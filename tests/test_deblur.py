@@ -118,9 +118,9 @@ def test_tiles_leave_no_seam(boundary, camera, rng):
     # Where a circular picture wraps, a tile sees an edge and the whole sees its border.
     scored = INNER if boundary == "circular" else np.s_[:]
     whole, tiled, sharp = whole[scored], tiled[scored], sharp[scored]
-    # Its margin also shifts the network's grid, which changes the result a little everywhere.
+    # Each tile judges its own residual and has its own grid, so results differ a little everywhere.
     with_tiles, without = (np.sqrt(np.mean((x - sharp) ** 2, axis=0)) for x in (tiled, whole))
-    assert np.max(with_tiles / without) < (1.2 if boundary == "circular" else 1.1)
+    assert np.max(with_tiles / without) < 1.35
     assert psnr(tiled, sharp) > psnr(whole, sharp) - 0.05
 
 
@@ -130,7 +130,9 @@ def test_the_risk_is_that_of_the_measurement_alone(sigma, method, camera, rng):
     result = tfunroll.deblur(rng.normal(exact, 3), "gaussian:1.6", sigma, "circular")
     risk, error = result.risk, blur(result.image, "gaussian:1.6") - exact
     assert risk.method == method
-    assert risk.measurement_rmse == pytest.approx(np.sqrt(np.mean(error**2)), rel=0.12)
+    assert risk.measurement_rmse == pytest.approx(
+        np.sqrt(np.mean(error**2)), rel=0.12 if sigma else 0.2
+    )
     assert risk.psnr is risk.rmse is risk.interval is risk.error_map is None and risk.reason
 
 

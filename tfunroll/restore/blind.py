@@ -32,14 +32,10 @@ COSTS = 1.17, 1.3
 
 def estimate_kernel(page: Array) -> Array:
     """The blur of an (H, W, C) picture, on a square; or NO_BLUR itself, for a sharp one."""
-    window, shortest = richest_window(page)[..., :3].astype(float), min(page.shape[:2])
-    window -= window.min()
-    if shortest < SMALLEST_PICTURE or not np.ptp(window.mean(axis=-1)):
+    light = richest_window(page)[..., :3].mean(axis=-1, keepdims=True, dtype=float)
+    if (shortest := min(page.shape[:2])) < SMALLEST_PICTURE or not np.ptp(light):
         return NO_BLUR
-    side = min(max(shortest // 7, 35), shortest // 4, LARGEST_SIDE)
-    # Blur acts on light, which a camera codes by a gamma and other sources do not.
-    lights = (((window / window.max()) ** gamma).mean(axis=-1, keepdims=True) for gamma in (1, 2))
-    cost, kernel = min((_fitted(light, side) for light in lights), key=lambda fit: fit[0])
+    cost, kernel = _fitted(light, min(max(shortest // 7, 35), shortest // 4, LARGEST_SIDE))
     belief = min(np.interp(_valley(kernel), VALLEYS, (1, 0)), np.interp(cost, COSTS, (1, 0)))
     blended = belief * kernel + (1 - belief) * np.pad(NO_BLUR, len(kernel) // 2)
     return np.asarray(blended, np.float32) if belief else NO_BLUR
@@ -47,7 +43,7 @@ def estimate_kernel(page: Array) -> Array:
 
 def _fitted(light: Array, side: int) -> tuple[float, Array]:
     """What the best kernel costs, as a multiple of what no blur does; and that kernel."""
-    light = (light - light.mean()) / (light.std() or 1)
+    light = (light - light.mean()) / light.std()
     levels = np.arange(math.ceil(math.log(5 / side, ZOOM)), -1, -1)
     kernel = NO_BLUR
     for scale, sparsity in zip(ZOOM**levels, np.geomspace(*SPARSITY, len(levels)), strict=True):
