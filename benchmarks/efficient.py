@@ -39,7 +39,7 @@ def compare(methods: dict[str, Method], given: list[Array], clean: list[Array]) 
 @click.command()
 @data_argument
 @click.option("--images", default="cbsd68", show_default=True)
-@click.option("--count", default=12, show_default=True)
+@click.option("--count", default=6, show_default=True)
 @click.option("--deblurrer", default="deblur", show_default=True)
 @click.option("--upscaler", default="upscale", show_default=True)
 def main(data: Path, images: str, count: int, deblurrer: str, upscaler: str) -> None:
@@ -48,11 +48,14 @@ def main(data: Path, images: str, count: int, deblurrer: str, upscaler: str) -> 
     kernel, rng = as_kernel(data / "kernels/levin09/k4.npy"), np.random.default_rng(0)
     blurred = [rng.normal(convolved(x, kernel), SIGMA).astype(np.float32) for x in clean]
     peer = UsrNet(data / "peers/usrnet_tiny.npz")
+    default = tfunroll.load_model(deblurrer)
     ours = partial(tfunroll.deblur, kernel=kernel, model=deblurrer)
     deblurrers: dict[str, Method] = {
         "USRNet-tiny": lambda y: peer.deblur(y, kernel, SIGMA),
         "deblur, told the same": lambda y: ours(y, sigma=SIGMA, boundary="circular").image,
-        "deblur, default settings": lambda y: ours(y).image,
+        "the same, with the default network": lambda y: (
+            tfunroll.deblur(y, kernel, SIGMA, "circular", default).image
+        ),
     }
     compare(deblurrers, blurred, clean)
 

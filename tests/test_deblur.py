@@ -38,8 +38,11 @@ def test_it_beats_wiener_and_needs_no_wrapping(kernel, sharp, rng):
         psnr(skimage.restoration.wiener(blurred, as_kernel(kernel), weight, clip=False), sharp)
         for weight in (0.001, 0.003, 0.01, 0.03)
     )
-    circular = tfunroll.deblur(blurred, kernel, 2, "circular").image
-    assert psnr(circular, sharp) > wiener + 1.5
+    simulated, circular = (
+        tfunroll.deblur(blurred, kernel, 2, "circular", model).image
+        for model in (None, cached_model("deblur"))
+    )
+    assert psnr(simulated, sharp) > psnr(circular, sharp) > wiener + 1.5
     cropped = tfunroll.deblur(blurred[INNER], kernel)
     assert cropped.sigma == pytest.approx(2, rel=0.06)
     ours, truth = cropped.image, sharp[INNER]
@@ -130,9 +133,7 @@ def test_the_risk_is_that_of_the_measurement_alone(sigma, method, camera, rng):
     result = tfunroll.deblur(rng.normal(exact, 3), "gaussian:1.6", sigma, "circular")
     risk, error = result.risk, blur(result.image, "gaussian:1.6") - exact
     assert risk.method == method
-    assert risk.measurement_rmse == pytest.approx(
-        np.sqrt(np.mean(error**2)), rel=0.12 if sigma else 0.2
-    )
+    assert risk.measurement_rmse == pytest.approx(np.sqrt(np.mean(error**2)), rel=0.12)
     assert risk.psnr is risk.rmse is risk.interval is risk.error_map is None and risk.reason
 
 

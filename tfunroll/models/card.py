@@ -78,6 +78,11 @@ def volume_folder(task: str) -> Path:
     return Path(str(resources.files("tfunroll.saved_models"))) / "volumes" / task
 
 
+def exact_deblurrer_folder() -> Path:
+    """That of the deblurrer for simulations, which never doubts its kernel."""
+    return Path(str(resources.files("tfunroll.saved_models"))) / "exact" / "deblur"
+
+
 def find_folder(model: str | os.PathLike[str]) -> Path:
     """The folder of a shipped name or a path. Write `./denoise` for a folder of a shipped name."""
     shipped = shipped_folders()

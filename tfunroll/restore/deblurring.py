@@ -6,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from tfunroll.errors import InputError
+from tfunroll.models.card import exact_deblurrer_folder
 from tfunroll.models.folder import Model, Network, model_for
 from tfunroll.models.tiles import TILE, Tiling
 from tfunroll.noise.description import Noise, WhiteNoise
@@ -73,6 +74,9 @@ def deblur(
         return _blindly(
             image, model_for("deblur", model), sigma, boundary, channel_axis, stack_axis
         )
+    if boundary == "circular" and model in (None, "deblur"):
+        # Only a simulation wraps around, and its blur is exact.
+        model = exact_deblurrer_folder()
     weights = as_kernel(kernel)
     _check_fits(trimmed(weights), as_stack(image, channel_axis, stack_axis).shape[1:3])
     inversion = deblurring(model_for("deblur", model), weights, boundary)
