@@ -45,10 +45,13 @@ def side_by_side(clean: list[Array], kernel: Array, sigma: float, peer: PlugAndP
     their_time, theirs = timed(lambda y: peer.deblur(y, kernel, sigma))
     our_time, ours = timed(lambda y: tfunroll.deblur(y, kernel, sigma, "circular").image)
     default_time, _ = timed(lambda y: tfunroll.deblur(y, kernel).image)
+    network = tfunroll.load_model("deblur")
+    _, robust = timed(lambda y: tfunroll.deblur(y, kernel, sigma, "circular", network).image)
     return (
         f"input {scores(blurred, clean).mean():.2f}, Wiener {best_wiener:.2f}, "
         f"plug-and-play {theirs:.2f} in {their_time:.2f} s, ours {ours:.2f} in {our_time:.2f} s "
-        f"({their_time / our_time:.1f}x; with default settings {their_time / default_time:.1f}x)"
+        f"({their_time / our_time:.1f}x; with default settings {their_time / default_time:.1f}x), "
+        f"the default network {robust:.2f}"
     )
 
 
