@@ -73,7 +73,11 @@ def noisy_ramp(side, rng):
     return rng.normal(np.linspace(90, 160, side), 15, (side, side)).round().astype(np.uint8)
 
 
-@pytest.mark.parametrize("sigma", [15, None, 20], ids=["SURE", "identity", "transfer"])
+@pytest.mark.parametrize(
+    "sigma",
+    [pytest.param(15, marks=pytest.mark.slow), None, 20],
+    ids=["SURE", "identity", "transfer"],
+)
 def test_the_risk_in_tiles_is_that_of_the_whole(risk_with, rng, sigma):
     noisy = noisy_ramp(800, rng)
     whole, tiled = risk_with(noisy, sigma, 800), risk_with(noisy, sigma, 400)

@@ -135,6 +135,7 @@ def test_the_paper_preset_trains_saves_and_predicts(images, tmp_path):
     assert tfunroll.denoise(images[0], 25, tmp_path).image.shape == images[0].shape
 
 
+@pytest.mark.slow
 def test_sure_learns_from_one_noisy_picture(trained, camera, rng, tmp_path):
     noisy, fresh = camera * 100 + rng.normal(0, 1500, (2, *camera.shape))
     options = {"loss": "sure", "steps": 150, "learning_rate": 3e-3, "verbose": False}

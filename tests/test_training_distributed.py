@@ -40,6 +40,7 @@ def test_two_devices_end_with_the_weights_of_one(alone, tmp_path):
     assert_same_weights(tmp_path, alone)
 
 
+@pytest.mark.slow
 def test_two_workers_do_too_and_only_the_chief_writes(alone, tmp_path):
     if subprocess.run(shlex.join([*ISOLATED, LOOPBACK]), shell=True).returncode:
         pytest.skip("this system cannot make a private network")
@@ -72,6 +73,7 @@ tfunroll.fit(**RUNS["batch normalisation"], steps=12, out={out!r})
 """
 
 
+@pytest.mark.slow
 def test_a_run_killed_while_checkpointing_ends_with_the_same_weights(alone, tmp_path):
     script = KILLABLE.format(tests=str(Path(__file__).parent), out=str(tmp_path))
     with subprocess.Popen([sys.executable, "-c", script]) as process:

@@ -25,7 +25,7 @@ def folder(camera, tmp_path, monkeypatch):
     np.save("camera.npy", camera.astype(np.uint8))
 
 
-@pytest.mark.parametrize("preset", ["fast", "full", "paper"])
+@pytest.mark.parametrize("preset", ["fast", "full", pytest.param("paper", marks=pytest.mark.slow)])
 @pytest.mark.parametrize("task", ["deblur", "upscale"])
 def test_every_preset_trains_saves_and_restores(task, preset, folder, camera):
     small = "--steps 8 --width 4 --iterations 1 --batch-size 2 --patch-size 24 --samples 4"

@@ -40,6 +40,7 @@ def folder(tmp_path_factory):
     return out
 
 
+@pytest.mark.slow
 def test_what_jax_learned_runs_under_tensorflow(folder, camera):
     model, small = tfunroll.load_model(folder), camera.reshape(160, 2, 160, 2).mean(axis=(1, 3))
     assert (model.card.training["backend"], model.card.training["steps"]) == ("jax", 500)

@@ -35,6 +35,7 @@ def gain(model, mask):
     return np.linalg.norm(to_images(kspace) - image) / np.linalg.norm(result - image)
 
 
+@pytest.mark.slow
 def test_with_no_data_it_learns_from_phantoms_and_says_so(tmp_path, caplog, rng):
     options = "--steps 150 --width 8 --iterations 2 --patch-size 64 --coils 1 --mask poisson:30"
     run = CliRunner().invoke(
